@@ -1,0 +1,1 @@
+"""The line search and the stopping rule that all methods share."""

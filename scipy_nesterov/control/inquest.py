@@ -1,0 +1,143 @@
+"""Experiments around a point at which a run is about to end."""
+
+import math
+from functools import cached_property, partial
+
+import numpy as np
+
+from scipy_nesterov.control import stops
+from scipy_nesterov.control.line_search import LineSearch
+from scipy_nesterov.control.stops import Stop
+from scipy_nesterov.problem.noise import measure
+from scipy_nesterov.problem.objective import Objective
+from scipy_nesterov.vectors import Mask, Point, Vector, dot, largest, scatter, secant
+
+LEAST_NUDGE, MOST_NUDGE = 1e-4, 0.05  # relative to the size of each variable
+FIT = 0.01  # over a nudge, the defect of a smooth function is far below this share of its curvature
+NOISIER = 4.0  # a measured noise is adopted if it differs from the assumed one by this factor
+MUCH_NOISIER = 1e3  # forward differences that underrated the noise by this much get another chance
+RUNGS = (1.0, 0.1, 0.01)  # shares of a nudge, at which the slope of f is measured
+AGREEMENT = 0.2  # between two measurements of a slope
+LEAST_SHIFT = 0.01  # an error in the slope matters if it moves the minimiser by this share of a nudge
+JUMP = 100.0  # times the slack: a rise that is no noise
+
+
+class Inquest:
+    def __init__(self, objective: Objective, point: Point, sizes: Vector, descent: float) -> None:
+        self._objective, self._point, self._sizes, self._descent = objective, point, sizes, descent
+
+    @property
+    def _slack(self) -> float:
+        return self._objective.noise.slack(self._point.f)
+
+    @cached_property
+    def _reach(self) -> float:
+        """The relative length of a nudge. The fourth root leaves its effect on f well clear of the noise."""
+        f = self._point.f
+        precision = self._objective.noise.level(f) / (self._descent or abs(f) or 1.0)
+        return float(min(max(precision**0.25, LEAST_NUDGE), MOST_NUDGE))
+
+    @cached_property
+    def _direction(self) -> Vector:
+        """As large as x, with no pattern, and leaving alone what the gradient presses against a bound."""
+        point, box = self._point, self._objective.box
+        direction = self._sizes * scatter(len(point.x))
+        if box.bounded:
+            direction *= ~box.held(point) | ((point.g == 0) & (point.jac is None))
+        return box.turn_inward(point.x, self._reach * direction) / self._reach
+
+    def gradient_fits(self) -> bool:
+        """One call: whether f and the gradient agree over a nudge."""
+        move = secant(self._point, self._objective.evaluate(self._shifted(self._reach * self._direction)))
+        return not abs(move.defect) > FIT * abs(move.curvature) + self._slack
+
+    def differences_suffice(self, gtol: float) -> bool:
+        """One call: whether the bias of forward differences, half a step times the curvature, is below gtol."""
+        differences = self._objective.differences
+        assert differences
+        if not differences.can_turn_central:
+            return True
+        nudge = self._reach * self._direction
+        rise = self._rise(nudge)
+        unbiased = rise * largest(differences.steps(self._point.x)) <= gtol * dot(nudge, nudge)
+        return unbiased and rise >= -self._slack and not differences.stretched
+
+    def slope_holds(self, stuck: Mask | None) -> bool:
+        """One call: whether f keeps falling over a whole nudge downhill."""
+        if (nudge := self._downhill(stuck)) is None:
+            return False
+        return -math.inf < self._rise(nudge) < min(0.5 * dot(self._point.g, nudge), -self._slack)
+
+    def descend(self, stuck: Mask | None) -> Point | None:
+        """A clearly lower point, by steepest descent in relative terms."""
+        nudge = self._downhill(stuck)
+        move = None if nudge is None else LineSearch(self._objective).wolfe(self._point, nudge)
+        return move.end if move and move.end.f < self._point.f - self._slack else None
+
+    def sharpen(self, has_moved: bool) -> Point | None:
+        """Measure the noise and refit the differences. Returns the point anew, if that has changed anything."""
+        objective, point = self._objective, self._point
+        noise, differences = objective.noise, objective.differences
+        can_turn_central = differences is not None and differences.can_turn_central
+        level, slack = noise.level(point.f), self._slack
+        if has_moved:
+            noise.measured = measure(self._rise, self._direction)
+        if differences is None:
+            return None if 1 / NOISIER <= (self._slack or 1.0) / (slack or 1.0) <= NOISIER else point
+        if not (has_moved or can_turn_central):
+            return None
+        central = differences.central or (can_turn_central and noise.level(point.f) <= MUCH_NOISIER * level)
+        turned = central != differences.central or can_turn_central
+        sharper = objective.differentiate(point.x, point.f, partial(differences.refit, central=central))
+        return sharper if sharper.is_finite() and (turned or not np.array_equal(sharper.g, point.g)) else None
+
+    def wrong_gradient(self) -> Stop | None:
+        ahead, behind = self._slope_errors
+        if self._objective.differences or not ahead or abs(ahead + behind) > AGREEMENT * abs(ahead):
+            return None
+        claimed = dot(self._point.g, self._direction)
+        return stops.wrong_gradient(claimed, claimed + ahead)
+
+    def fault(self, gnorm: float, gtol: float) -> Stop | None:
+        """What keeps the run from going on, unless that is the precision of f."""
+        if stop := self.wrong_gradient():
+            return stop
+        if gnorm <= gtol:
+            return None
+        if (nudge := self._downhill(None)) is not None:
+            far, near = self._rise(nudge), self._rise(RUNGS[-1] * nudge)
+            if not math.isfinite(near) or near > max(0.5 * far, JUMP * self._slack):
+                return stops.edge(gnorm)
+        ahead, behind = self._slope_errors
+        return stops.kink(gnorm) if abs(ahead + behind) > AGREEMENT * max(abs(ahead), abs(behind)) else None
+
+    @cached_property
+    def _slope_errors(self) -> tuple[float, float]:
+        """They cancel for a wrong gradient, and add up across a kink."""
+        return self._slope_error(self._direction), self._slope_error(-self._direction)
+
+    def _slope_error(self, direction: Vector) -> float:
+        """The one-sided slope of f less what the gradient says; 0 unless that is steady and matters."""
+        errors = []
+        for step in (self._reach * rung for rung in RUNGS):
+            x = self._shifted(step * direction)
+            errors.append((self._objective.value(x) - self._point.f - dot(self._point.g, x - self._point.x)) / step)
+        # Curvature adds a term in proportion to the step, which each pair of rungs cancels.
+        coarse, fine = ((errors[k + 1] - RUNGS[1] * errors[k]) / (1 - RUNGS[1]) for k in (0, 1))
+        steady = abs(coarse - fine) <= AGREEMENT * abs(fine) and abs(fine) * step > self._slack
+        return fine if steady and abs(fine) > LEAST_SHIFT * abs(errors[0] - fine) else 0.0
+
+    def _downhill(self, stuck: Mask | None) -> Vector | None:
+        g, sizes = self._objective.box.free_gradient(self._point), self._sizes
+        if stuck is not None:
+            sizes = np.maximum(sizes, 1.0) * stuck  # a variable that has hardly moved has not shown its size
+        relative = g * sizes
+        steepest = largest(relative)
+        return -self._reach * sizes * (relative / steepest) if 0 < steepest < math.inf else None
+
+    def _shifted(self, offset: Vector) -> Vector:
+        return self._objective.admit(self._point.x + offset)
+
+    def _rise(self, offset: Vector) -> float:
+        x = self._shifted(offset)
+        return 0.0 if np.array_equal(x, self._point.x) else self._objective.value(x) - self._point.f

@@ -1,0 +1,89 @@
+"""Every reason for which a run ends, with what the user can do about it."""
+
+from typing import NamedTuple
+
+CONVERGED, OUT_OF_BUDGET, NO_PROGRESS, NOT_FINITE, INTERRUPTED = 0, 1, 2, 3, 99
+
+
+class Stop(NamedTuple):
+    status: int
+    message: str
+
+
+class Halt(Exception):
+    """Ends a run from wherever the reason arises, such as a budget in the middle of a line search."""
+
+    def __init__(self, stop: Stop) -> None:
+        super().__init__(stop)
+        self.stop = stop
+
+
+# These are SciPy's words, because other packages match them.
+GTOL = Stop(CONVERGED, "CONVERGENCE: NORM OF PROJECTED GRADIENT <= PGTOL")
+ALL_FIXED = Stop(CONVERGED, "All independent variables were fixed by bounds.")
+MAXITER = Stop(OUT_OF_BUDGET, "STOP: TOTAL NO. OF ITERATIONS REACHED LIMIT")
+MAXFUN = Stop(OUT_OF_BUDGET, "STOP: TOTAL NO. OF F,G EVALUATIONS EXCEEDS LIMIT")
+CALLBACK = Stop(INTERRUPTED, "`callback` raised `StopIteration`.")
+
+FTOL = Stop(CONVERGED, "CONVERGENCE: RELATIVE REDUCTION OF F <= FTOL")
+XRTOL = Stop(CONVERGED, "CONVERGENCE: RELATIVE STEP <= XRTOL")
+
+
+def floor(gnorm: float, noise: float) -> Stop:
+    return Stop(
+        CONVERGED,
+        f"CONVERGENCE: F IS AT THE LIMIT OF ITS PRECISION. It resolves about {noise:.1e}, and the projected gradient "
+        f"is {gnorm:.1e}.",
+    )
+
+
+def maxtime(seconds: float) -> Stop:
+    return Stop(OUT_OF_BUDGET, f"STOP: TIME LIMIT REACHED. Raise `maxtime` from {seconds:g} s, or `resume` the result.")
+
+
+def not_finite(f: float) -> Stop:
+    return Stop(
+        NOT_FINITE,
+        f"ABNORMAL: NOT FINITE AT THE START. f(x0) is {f:g}, and both it and the gradient must be finite. Start inside "
+        "the domain of f, and off any bound on which it is infinite.",
+    )
+
+
+def unbounded(f: float, reach: float) -> Stop:
+    return Stop(
+        NO_PROGRESS,
+        f"ABNORMAL: F APPEARS TO BE UNBOUNDED BELOW. It is still falling at {f:.3g}, with |x| at {reach:.1e}. Check "
+        "its sign, or add bounds or a penalty.",
+    )
+
+
+def wrong_gradient(claimed: float, measured: float) -> Stop:
+    return Stop(
+        NO_PROGRESS,
+        f"ABNORMAL: THE GRADIENT DOES NOT MATCH F. Along a test direction `jac` gives a slope of {claimed:.3g}, but f "
+        f"has {measured:.3g}. `scipy_nesterov.check_gradient` names the wrong components.",
+    )
+
+
+def kink(gnorm: float) -> Stop:
+    return Stop(
+        NO_PROGRESS,
+        f"ABNORMAL: STALLED AT A KINK. f is not smooth here and the projected gradient is {gnorm:.1e}, so x may not be "
+        "a minimum. Smooth any abs or max in f, or use `lagp` with `f_star`.",
+    )
+
+
+def edge(gnorm: float) -> Stop:
+    return Stop(
+        NO_PROGRESS,
+        f"ABNORMAL: STALLED AT THE EDGE OF THE DOMAIN. The projected gradient is {gnorm:.1e}, but f jumps or is not "
+        "finite just beyond x, and may be unbounded there. State the domain with `bounds`, or change variables.",
+    )
+
+
+def stalled(gnorm: float, gtol: float) -> Stop:
+    return Stop(
+        NO_PROGRESS,
+        f"ABNORMAL: NO STEP LOWERS F. The projected gradient is {gnorm:.1e}, against a goal of {gtol:.1e}. f may be "
+        "noisy or badly scaled, or the gradient wrong: try `scipy_nesterov.check_gradient`, or a larger `gtol`.",
+    )

@@ -1,0 +1,57 @@
+"""What counts as small, in a problem whose units are unknown. Everything is measured against the run itself."""
+
+import math
+
+import numpy as np
+
+from scipy_nesterov.problem.box import Box
+from scipy_nesterov.vectors import Mask, Point, Vector, largest
+
+SETTLED = 1e-5  # the relative distance to the minimiser at which a small gradient is believed
+SETTLED_AT_FLOOR = 1e-7  # the same, when the gradient is not small but f has stopped changing
+VANISHED = 0.1  # a variable that goes to zero is measured against this share of its former size
+TRIFLE = 1e-13  # of f, or of the descent so far if that is less
+SPENT = 1e-15  # of the descent so far: what a step may still gain where the minimiser is not one point, or at infinity
+STUCK = 1e-3  # a gradient component above this share of its peak has not been worked on
+
+
+class Yardstick:
+    saved = ("first_f", "peaks")
+
+    def __init__(self, size: int) -> None:
+        self.first_f = math.nan
+        self.peaks = np.zeros((2, size), np.float32)  # of |x| and |g|; only their order of magnitude matters
+
+    def start(self, point: Point) -> None:
+        self.first_f = point.f
+        self.record(point, 0)
+
+    def record(self, point: Point, nit: int) -> None:
+        if not nit & (nit - 1):  # powers of two see enough, at no cost to long runs
+            for peak, vector in zip(self.peaks, (point.x, point.g), strict=True):
+                np.maximum(peak, abs(vector), out=peak, casting="unsafe")
+
+    def descent(self, f: float) -> float:
+        return max(self.first_f - f, 0.0)
+
+    def trifle(self, f: float) -> float:
+        """A fall in f that is not worth going on for."""
+        return TRIFLE * min(abs(f), self.descent(f))
+
+    def sizes(self, point: Point) -> Vector:
+        sizes = np.maximum(abs(point.x), VANISHED * np.minimum(self.peaks[0], 1))
+        return np.where(sizes > 0, sizes, 1.0)
+
+    def stuck(self, point: Point, box: Box) -> Mask | None:
+        """The variables whose gradient has not come down, as happens in huge units or near a saddle."""
+        stuck = abs(box.free_gradient(point)) > STUCK * self.peaks[1].astype(float)
+        return stuck if stuck.any() else None
+
+    def has_settled(self, previous: Point, point: Point, box: Box, at_floor: bool) -> bool:
+        """Whether the gradient would vanish within a small relative distance, at the rate of the last step."""
+        sizes, g = self.sizes(point), box.free_gradient(point)
+        stride, change = largest((point.x - previous.x) / sizes), largest((g - box.free_gradient(previous)) * sizes)
+        if stride * largest(g * sizes) <= (SETTLED_AT_FLOOR if at_floor else SETTLED) * change:
+            return True
+        promised = abs(float(np.sum(previous.g * (point.x - previous.x))))
+        return promised <= max(SPENT * self.descent(point.f), self.trifle(point.f))

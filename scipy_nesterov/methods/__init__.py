@@ -1,0 +1,1 @@
+"""The public methods, each a short recipe."""

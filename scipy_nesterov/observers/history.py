@@ -1,0 +1,34 @@
+"""The record of a run: a row for the start, and one for each iteration."""
+
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+COLUMNS = {"nit": int, "fun": float, "gnorm": float, "nfev": int, "ngev": int, "time": float}
+
+
+class History:
+    saved = ("table",)
+
+    def __init__(self) -> None:
+        self._rows: list[tuple[float, ...]] = []
+        self._began = time.perf_counter()
+
+    @property
+    def table(self) -> NDArray[np.float64]:
+        return np.array(self._rows, dtype=float).reshape(-1, len(COLUMNS))
+
+    @table.setter
+    def table(self, rows: NDArray[np.float64]) -> None:
+        self._rows = list(map(tuple, rows.tolist()))
+        if self._rows:
+            self._began -= self._rows[-1][-1]
+
+    def record(self, nit: int, f: float, gnorm: float, nfev: int, ngev: int) -> None:
+        if not self._rows or self._rows[-1][0] != nit:
+            self._rows.append((nit, f, gnorm, nfev, ngev, time.perf_counter() - self._began))
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        return {name: column.astype(kind) for (name, kind), column in zip(COLUMNS.items(), self.table.T, strict=True)}

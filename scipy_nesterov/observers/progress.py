@@ -1,0 +1,61 @@
+"""The live progress line, and the summary after it."""
+
+import sys
+import time
+
+from scipy.optimize import OptimizeResult
+
+from scipy_nesterov.run.state import Run
+
+LIVE_INTERVAL, LOG_INTERVAL = 0.1, 10.0  # seconds
+LINE = "{desc}: {n_fmt} it{postfix} [{elapsed}, {rate_fmt}]"
+
+
+class Progress:
+    """On standard error: one line that is redrawn in a terminal or a notebook, and a plain line at a time in a log."""
+
+    def __init__(self, run: Run, method: str) -> None:
+        self._run, self._method = run, method
+        self._live = sys.stderr.isatty() or "ipykernel" in sys.modules
+        self._began = self._due = time.perf_counter()
+        self._first_nit: int | None = None
+
+    def __enter__(self) -> "Progress":
+        from tqdm import tqdm
+
+        self._format = tqdm.format_meter
+        self._bar = tqdm(bar_format="{desc}", dynamic_ncols=True, disable=not self._live)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._first_nit is not None:
+            self._show()
+        self._bar.close()
+
+    def update(self) -> None:
+        if self._first_nit is None:
+            self._first_nit = self._run.nit
+        if time.perf_counter() >= self._due:
+            self._show()
+
+    def _show(self) -> None:
+        run, now = self._run, time.perf_counter()
+        self._due = now + (LIVE_INTERVAL if self._live else LOG_INTERVAL)
+        figures = f"f={run.point.f:.6g}, |g|={run.stopping.gnorm:.1e}/{run.stopping.gtol:g}, {run.objective.nfev} calls"
+        line = self._format(
+            run.nit, None, now - self._began, prefix=self._method, postfix=figures, bar_format=LINE, initial=self._first_nit
+        )
+        if self._live:
+            self._bar.set_description_str(line)
+        else:
+            print(line, file=sys.stderr, flush=True)
+
+
+def summary(method: str, result: OptimizeResult, gnorm: float, gtol: float) -> str:
+    return (
+        f"{method} {'succeeded' if result.success else 'did not converge'}. {result.message}\n"
+        f"  f           {result.fun:.10g}\n"
+        f"  gradient    {gnorm:.1e} (goal {gtol:g})\n"
+        f"  iterations  {result.nit}\n"
+        f"  calls       {result.nfev} of f, {result.ngev} of the gradient"
+    )

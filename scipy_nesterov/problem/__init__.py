@@ -1,0 +1,1 @@
+"""What the user hands over, made clean: options, bounds and the objective."""

@@ -1,0 +1,169 @@
+"""Gradients by finite differences, with steps that suit each variable, the box and the noise in f."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from scipy_nesterov.problem.box import Box
+from scipy_nesterov.problem.noise import DOUBLE, Noise
+from scipy_nesterov.problem.options import Options
+from scipy_nesterov.problem.returns import as_value
+from scipy_nesterov.vectors import Mask, Point, Vector
+
+Probe: TypeAlias = Callable[[NDArray[Any], list[tuple[int, Any]]], list[Any]]
+
+COMPLEX_STEP = 1e-20  # relative; nothing is subtracted, so it cannot be too small
+# A relative step is this power of f's precision. The textbook's ⅓ for central steps is too long on sharp functions.
+FORWARD_POWER, CENTRAL_POWER = 1 / 2, 3 / 8
+LEAST_ULPS = 4  # a step must move x by more than its rounding
+LONGEST = 0.1  # relative; no step grows past this
+WALL = 1e4  # a probe that changes f by this many times its size has met a sentinel or a pole
+RETREATS = 8  # tenfold each, from a wall
+
+# A step is fitted by the change in f that it causes, in units of the noise: for forward differences the first
+# difference, for central ones the second. It is left alone inside the window, and else aimed at the middle figure.
+FORWARD_WINDOW = (1e2, 1e3, np.inf)
+CENTRAL_WINDOW = (1e2, 1e4, 1e9)
+FITTING_ROUNDS = 5
+BOLDEST_REFIT = 1e3
+
+
+class Differences:
+    saved = ("central", "fitted", "typical", "stretch")
+
+    def __init__(self, options: Options, box: Box, noise: Noise, x0: Vector, dtype: DTypeLike) -> None:
+        self._box, self._noise, self._dtype = box, noise, np.dtype(dtype)
+        self._ulp = float(np.finfo(self._dtype).eps)
+        self._scheme = options.diff
+        self._absolute = _given_steps("eps", options.eps, x0.size)
+        self._relative = _given_steps("finite_diff_rel_step", options.finite_diff_rel_step, x0.size)
+        self._fits_steps = self._absolute is None and self._relative is None
+        self._movable = box.lower < box.upper
+        self.central = options.diff == "3-point"
+        self.fitted = False
+        # A variable that passes through zero must keep a step of its usual size.
+        self.typical = np.where(x0 == 0, 1.0, np.minimum(abs(x0), 1.0))
+        self.stretch = np.ones(x0.size)
+
+    @property
+    def can_turn_central(self) -> bool:
+        return self._scheme is None and not self.central
+
+    @property
+    def stretched(self) -> bool:
+        """Whether f is too coarse for the usual steps."""
+        return self._noise.precision > DOUBLE or bool(self.stretch.max() > 1)
+
+    def gradient(self, probe: Probe, x: Vector, f: float) -> Vector:
+        """NaN where a variable is fixed, or f is not finite on either side of it."""
+        if self._scheme == "cs":
+            return self._complex_step(probe, x)
+        if not self.fitted:
+            return self.refit(probe, x, f, self.central)
+        return self._slopes(probe, x, f, self.steps(x), self._movable, self.central)[0]
+
+    def refit(self, probe: Probe, x: Vector, f: float, central: bool) -> Vector:
+        """The gradient, after fitting the steps to this point. They are kept for later gradients."""
+        stretch = self.stretch
+        steps = self._steps(x, stretch, central)
+        g, signal = self._slopes(probe, x, f, steps, self._movable, central)
+        # Rounding x alone disturbs f by the second term.
+        noise = self._noise.level(f) + self._ulp * np.nansum(abs(g * x)) * central
+        low, aim, high = (noise * level for level in (CENTRAL_WINDOW if central else FORWARD_WINDOW))
+        for _ in range(FITTING_ROUNDS if self._fits_steps else 0):
+            weak = (signal <= low) & ~(abs(g) * steps > high)
+            factor = np.nan_to_num((aim / signal) ** (0.5 if central else 1.0), nan=np.inf)
+            proposed = stretch * factor.clip(1 / BOLDEST_REFIT, BOLDEST_REFIT if central else BOLDEST_REFIT**0.5)
+            new_steps = self._steps(x, proposed, central)
+            redo = (weak | ((signal > high) & (high > 0))) & (new_steps != steps) & (steps < self._box.upper - self._box.lower)
+            if not redo.any():
+                break
+            stretch, steps = np.where(redo, proposed, stretch), np.where(redo, new_steps, steps)
+            new_g, new_signal = self._slopes(probe, x, f, steps, redo, central)
+            g, signal = np.where(redo, new_g, g), np.where(redo, new_signal, signal)
+        # A variable on which f does not depend here says nothing about its step.
+        self.stretch = np.where((signal == 0) & (g == 0), self.stretch, stretch)
+        self.central, self.fitted = central, True
+        return g
+
+    def resolution(self, point: Point, s: Vector) -> float:
+        """The least fall in f, along s, that this gradient can be trusted to predict."""
+        within_steps = self._scheme != "cs" and not self.central and np.all(abs(s) < self.steps(point.x))
+        return np.inf if within_steps else self._noise.level(point.f)
+
+    def steps(self, x: Vector) -> Vector:
+        return self._steps(x, self.stretch, self.central)
+
+    def _steps(self, x: Vector, stretch: Vector, central: bool) -> Vector:
+        magnitude = abs(x)
+        size = np.maximum(magnitude, self.typical)
+        if self._relative is not None:
+            steps = self._relative * np.where(x == 0, 1.0, magnitude)
+        elif self._absolute is not None:
+            steps = self._absolute
+        elif self._scheme == "cs":
+            steps = COMPLEX_STEP * size
+        else:
+            base = self._noise.precision ** (CENTRAL_POWER if central else FORWARD_POWER)
+            steps = np.minimum(base * stretch * size, LONGEST * np.maximum(size, 1.0))
+        return steps if self._scheme == "cs" else np.maximum(steps, LEAST_ULPS * self._ulp * magnitude)
+
+    def _slopes(
+        self, probe: Probe, x: Vector, f: float, steps: Vector, which: Mask, central: bool
+    ) -> tuple[Vector, Vector]:
+        """The chosen components, and the signal that their steps are fitted by."""
+        near, near_rise = self._rises(probe, x, f, self._box.turn_inward(x, steps), which)
+        slope = near_rise / near
+        if not central:
+            return slope, abs(near_rise)
+        # The second probe is opposite the first where the box has room, and else halfway to it.
+        room = abs(self._targets(x, -near) - x) > 0.5 * abs(near)
+        wanted = np.where(room, -near, 0.5 * near)
+        distinct = self._targets(x, wanted) != self._targets(x, near)
+        far, far_rise = self._rises(probe, x, f, wanted, np.isfinite(slope) & distinct)
+        bend = (far_rise / far - slope) / (far - near)  # half the second derivative
+        return np.where(np.isfinite(bend), slope - bend * near, slope), 2 * abs(bend) * near**2
+
+    def _rises(self, probe: Probe, x: Vector, f: float, wanted: Vector, which: Mask) -> tuple[Vector, Vector]:
+        """The offsets really taken, and the change in f at each. At a wall a probe changes sides and comes closer."""
+        offsets, rises = np.full((2, x.size), np.nan)
+        wall = WALL * max(abs(f), 1.0)
+        for _ in range(RETREATS):
+            targets = self._targets(x, wanted)
+            which = which & (targets != x)
+            if not (changes := _changes(targets, which)):
+                break
+            offsets[which] = (targets - x)[which]
+            rises[which] = [as_value(value) - f for value in probe(x.astype(self._dtype), changes)]
+            which &= ~(abs(rises) < wall)
+            if not np.count_nonzero(which):
+                break
+            wanted = self._box.turn_inward(x, -0.1 * offsets)
+        return offsets, rises
+
+    def _targets(self, x: Vector, offsets: Vector) -> NDArray[Any]:
+        return self._box.project(x + offsets).astype(self._dtype, copy=False)
+
+    def _complex_step(self, probe: Probe, x: Vector) -> Vector:
+        g, steps = np.full(x.size, np.nan), self.steps(x)
+        if changes := _changes(x + 1j * steps, self._movable):
+            values = np.array([np.asarray(value).item() for value in probe(x.astype(complex), changes)])
+            if values.dtype.kind != "c":
+                raise ValueError("With diff='cs', `fun` must carry a complex x through to a complex value.")
+            g[self._movable] = values.imag / steps[self._movable]
+        return g
+
+
+def _changes(targets: NDArray[Any], which: Mask) -> list[tuple[int, Any]]:
+    return list(zip(which.nonzero()[0].tolist(), targets[which].tolist(), strict=True))
+
+
+def _given_steps(name: str, steps: ArrayLike | None, size: int) -> Vector | None:
+    if steps is None:
+        return None
+    given = abs(np.asarray(steps, dtype=float).ravel())
+    if given.size not in (1, size) or not np.all(np.isfinite(given) & (given > 0)):
+        raise ValueError(f"`{name}` must be one finite, nonzero step, or one for each of {size} variables: {steps!r}.")
+    return np.broadcast_to(given, size)

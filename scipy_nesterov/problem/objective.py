@@ -1,0 +1,169 @@
+"""The only caller of the user's objective: arguments, copies, counts and caps."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scipy_nesterov.control import stops
+from scipy_nesterov.problem.box import Box
+from scipy_nesterov.problem.differences import Differences
+from scipy_nesterov.problem.noise import Noise
+from scipy_nesterov.problem.options import Options
+from scipy_nesterov.problem.returns import as_gradient, as_pair, as_value
+from scipy_nesterov.problem.workers import Map, open_map
+from scipy_nesterov.vectors import Point, Vector, dot
+
+
+@dataclass(slots=True)
+class _Visit:
+    """What is known of the point at which the objective was last called."""
+
+    x: Vector
+    f: float
+    g: Vector | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Probe:
+    """f with one variable changed. A worker is sent this and the changes, rather than n copies of x."""
+
+    fun: Callable[..., Any]
+    args: tuple[Any, ...]
+    x: NDArray[Any]
+
+    def __call__(self, change: tuple[int, complex]) -> Any:
+        x = self.x.copy()
+        x[change[0]] = change[1]
+        return self.fun(x, *self.args)
+
+
+class Objective:
+    """f and its gradient over a box. A call that would break a budget raises `Halt` instead."""
+
+    saved: tuple[str, ...] = ("nfev", "ngev", "noise", "differences")
+
+    def __init__(self, options: Options) -> None:
+        fun, jac = options.fun, options.jac
+        if getattr(jac, "__self__", None) is fun and type(fun).__name__ == "MemoizeJac":
+            # `minimize` hides jac=True behind a cache that ignores `args`, and would make our counts wrong.
+            fun, jac = fun.fun, True  # type: ignore[attr-defined]
+        self._fun, self._jac = fun, jac if callable(jac) else None
+        self._fused = self._jac is None and bool(jac)
+        self.args = options.args if isinstance(options.args, tuple) else (options.args,)
+
+        x0 = np.asarray(options.x0)
+        self.size = x0.size
+        self.dtype = np.float32 if x0.dtype == np.float32 else np.float64
+        self.box = Box(options.bounds, self.size, self.dtype)
+        self.noise = Noise(self.dtype)
+        self.differences = None
+        if not (self._fused or self._jac):
+            self.differences = Differences(options, self.box, self.noise, self.start(options), self.dtype)
+
+        self.nfev = self.ngev = 0
+        self.maxfun = math.inf if options.maxfun is None else options.maxfun
+        self._maxtime, self._began = options.maxtime, time.perf_counter()
+        self._workers = options.workers
+        self._map: Map | None = None
+        self._last: _Visit | None = None
+        # The solver runs with floating-point warnings off. The user's code gets the settings that it came with.
+        self.user_errors: dict[str, Any] = dict(np.geterr())
+
+    def open(self, resources: ExitStack) -> None:
+        if self.differences:
+            self._map = open_map(self._workers, self._fun, resources)
+
+    def start(self, options: Options) -> Vector:
+        return self.admit(np.array(options.x0, dtype=float, ndmin=1))
+
+    def admit(self, x: Vector) -> Vector:
+        """The nearest point at which the objective can be called. x may be overwritten."""
+        x = self.box.project(x)
+        return x if self.dtype is np.float64 else x.astype(self.dtype).astype(float)
+
+    def value(self, x: Vector) -> float:
+        return self._visit(x).f
+
+    def evaluate(self, x: Vector) -> Point:
+        """The value and the gradient. Where the value is not finite, no gradient is asked for."""
+        visit = self._visit(x)
+        if visit.g is None:
+            if not math.isfinite(visit.f):
+                return Point(x, visit.f, np.full(self.size, np.nan))
+            if self.differences:
+                return self.differentiate(x, visit.f, self.differences.gradient)
+            assert self._jac
+            self.check_budgets(calls=0)
+            self.ngev += 1
+            visit.g = as_gradient(self._call(self._jac, x), self.size)
+        return self._point(x, visit.f, visit.g)
+
+    def differentiate(self, x: Vector, f: float, scheme: Callable[..., Vector]) -> Point:
+        g = scheme(self._probe, x, f)
+        self.ngev += 1
+        return self._point(x, f, g)
+
+    def check_budgets(self, calls: int) -> None:
+        if self.nfev + calls > self.maxfun:
+            raise stops.Halt(stops.MAXFUN)
+        if self._maxtime is not None and self._last and time.perf_counter() - self._began >= self._maxtime:
+            raise stops.Halt(stops.maxtime(self._maxtime))
+
+    def _visit(self, x: Vector) -> _Visit:
+        last = self._last
+        # One component settles nearly every comparison.
+        if last and (last.x is x or (last.x[0] == x[0] and np.array_equal(last.x, x))):
+            return last
+        self.check_budgets(calls=1)
+        last = self._last = None  # frees two vectors for the objective to use
+        self.nfev += 1
+        self.ngev += self._fused
+        value, g = self._call(self._fun, x), None
+        if self._fused:
+            value, gradient = as_pair(value)
+        if not isinstance(value, float):
+            self.noise.allow_for(value)
+        f = as_value(value)
+        if self._fused and math.isfinite(f):
+            g = as_gradient(gradient, self.size)
+        self._last = _Visit(x, f, g)
+        return self._last
+
+    def _call(self, function: Callable[..., Any], x: Vector) -> Any:
+        copy = x.astype(self.dtype)
+        with np.errstate(**self.user_errors):
+            return function(copy, *self.args)
+
+    def _probe(self, x: NDArray[Any], changes: list[tuple[int, Any]]) -> list[Any]:
+        """What `fun` returns at x after each change in turn. None is tried unless all can be afforded."""
+        self.check_budgets(calls=len(changes))
+        probe = _Probe(self._fun, self.args, x)
+        returned = []
+        with np.errstate(**self.user_errors):
+            if self._map:
+                self.nfev += len(changes)
+                returned = list(self._map(probe, changes))
+            else:
+                for change in changes:
+                    if self._maxtime is not None:
+                        self.check_budgets(calls=1)
+                    self.nfev += 1
+                    returned.append(probe(change))
+        if x.dtype.kind == "f":
+            self._last = _Visit(x.astype(float), as_value(returned[-1]))
+            self._last.x[changes[-1][0]] = changes[-1][1]
+        return returned
+
+    def _point(self, x: Vector, f: float, g: Vector) -> Point:
+        """A gradient component that is not finite does no harm if a bound holds its variable."""
+        box = self.box
+        if not box.bounded or math.isfinite(dot(g, g)):
+            return Point(x, f, g)
+        harmless = ~np.isfinite(g) & (box.held(Point(x, f, g)) | (box.lower == box.upper))
+        return Point(x, f, np.where(harmless, 0.0, g), jac=g)

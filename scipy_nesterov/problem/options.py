@@ -1,0 +1,179 @@
+"""The arguments of a method, frozen and validated.
+
+Each class documents its own fields in numpydoc form, and a method's docstring is assembled from them.
+"""
+
+import difflib
+import math
+import numbers
+import os
+from collections.abc import Callable, Collection
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import OptimizeResult
+
+# What the papers, and SciPy's other solvers, call our options.
+SYNONYMS = {
+    "k_max": "maxiter",
+    "kmax": "maxiter",
+    "epsilon": "gtol",
+    "pgtol": "gtol",
+    "m": "maxcor",
+    "mu": "momentum",
+    "maxfev": "maxfun",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """
+    fun : callable
+        The objective, ``fun(x, *args) -> float``.
+    x0 : array_like, shape (n,)
+        The start. If it is float32, `fun` gets float32 too.
+    args : tuple, optional
+        Extra arguments for `fun` and `jac`.
+    jac : callable or bool, optional
+        The gradient, ``jac(x, *args)``, or True if `fun` returns ``(f, gradient)``. Default: finite differences.
+    hess, hessp, iprint : optional
+        Accepted and ignored.
+    bounds : sequence of (min, max) pairs, or `~scipy.optimize.Bounds`, optional
+        None in a pair means no bound. `fun` is never called outside the box.
+    constraints : optional
+        Must be empty.
+    callback : callable, optional
+        ``callback(x)`` or ``callback(intermediate_result)``, called after each iteration. It may raise
+        `StopIteration` to end the run.
+    gtol : float, optional
+        ε: stop once no component of the projected gradient exceeds it. A given value is absolute. The default is
+        1e-6, with checks that the units of f and x, a saddle or a wrong gradient are not faking convergence.
+    tol : float, optional
+        `gtol`, if that is not given.
+    ftol : float, optional
+        Stop once an iteration lowers f by at most ``ftol * max(|f|, 1)``. Off by default.
+    maxiter : float, optional
+        k_max, the most iterations. Default 10,000.
+    maxfun : float, optional
+        A hard cap on calls of `fun`, difference probes included. No cap by default.
+    maxtime : float, optional
+        A limit in seconds, checked between calls. No limit by default.
+    variant : {"default", "paper"}
+        "paper" is the published algorithm, with the plain gradient test.
+    diff : {"2-point", "3-point", "cs"}, optional
+        The difference scheme, when there is no `jac`. Default: forward while that serves, then central.
+    eps : float or array_like, optional
+        Absolute difference steps. Default: fitted to each variable and to the noise in f.
+    finite_diff_rel_step : float or array_like, optional
+        Difference steps relative to ``|x|``.
+    workers : int, map-like callable, executor or Dask client, optional
+        Evaluates difference probes in parallel. An int is a number of processes, -1 for one per core.
+    disp : bool
+        Show a progress line, then print a summary.
+    history : bool
+        Record each iteration in ``result.history``.
+    checkpoint : path, optional
+        A new ``.npz`` file, to which the run is saved periodically, at its end and on an exception.
+    resume : OptimizeResult or path, optional
+        An earlier result or a checkpoint, to go on from.
+    """
+
+    fun: Callable[..., Any]
+    x0: ArrayLike
+    args: Any = ()
+    jac: Callable[..., Any] | bool | None = None
+    hess: object = None
+    hessp: object = None
+    bounds: Any = None
+    constraints: Any = ()
+    callback: Callable[..., object] | None = None
+    _: KW_ONLY
+    gtol: float | None = None
+    tol: float | None = None
+    ftol: float | None = None
+    maxiter: float | None = None
+    maxfun: float | None = None
+    maxtime: float | None = None
+    variant: Literal["default", "paper"] = "default"
+    diff: Literal["2-point", "3-point", "cs"] | None = None
+    eps: ArrayLike | None = None
+    finite_diff_rel_step: ArrayLike | None = None
+    workers: Any = None
+    disp: bool | int | None = False
+    iprint: object = None
+    history: bool = False
+    checkpoint: str | os.PathLike[str] | None = None
+    resume: OptimizeResult | str | os.PathLike[str] | None = None
+
+    def __post_init__(self) -> None:
+        check_point("x0", self.x0)
+        if not callable(self.fun):
+            raise TypeError(f"`fun` must be callable, not {self.fun!r}.")
+        if not (self.callback is None or callable(self.callback)):
+            raise TypeError(f"`callback` must be callable, not {self.callback!r}.")
+        if isinstance(self.jac, str):
+            raise ValueError(f"`jac` must be a callable or a bool. For differences, pass diff={self.jac!r}.")
+        if self.constraints:
+            raise ValueError("`constraints` are not supported, only `bounds`. Use method='SLSQP' or 'trust-constr'.")
+        for name in ("gtol", "tol", "ftol", "maxiter", "maxtime"):
+            check_number(name, getattr(self, name), at_least=0)
+        check_number("maxfun", self.maxfun, at_least=1)
+        check_choice("variant", self.variant, ("default", "paper"))
+        check_choice("diff", self.diff, (None, "2-point", "3-point", "cs"))
+
+    @property
+    def size(self) -> int:
+        return int(np.size(self.x0))
+
+    @property
+    def as_published(self) -> bool:
+        return self.variant == "paper"
+
+
+def check_point(name: str, point: ArrayLike) -> None:
+    x = np.asarray(point)
+    if x.dtype.kind not in "biufO":
+        raise ValueError(f"`{name}` must hold real numbers, not {x.dtype.name}.")
+    if x.ndim > 1 or not x.size:
+        raise ValueError(f"`{name}` must be one-dimensional and not empty, but its shape is {x.shape}.")
+    finite = np.isfinite(x.astype(float, copy=False))
+    if not finite.all():
+        index = finite.argmin()
+        raise ValueError(f"`{name}` must be finite, but {name}[{index}] is {x.flat[index]}.")
+
+
+def check_number(
+    name: str, value: Any, *, at_least: float = -math.inf, above: float = -math.inf, below: float | None = None
+) -> None:
+    """Refuse anything but None or a real number in the given range."""
+    if value is None:
+        return
+    if not isinstance(value, numbers.Real) and not (np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf"):
+        raise TypeError(f"`{name}` must be a number, not {value!r}.")
+    if math.isnan(value):
+        raise ValueError(f"`{name}` must be a number, not NaN.")
+    if value < at_least:
+        raise ValueError(f"`{name}` must be at least {at_least:g}, not {value}.")
+    if value <= above:
+        raise ValueError(f"`{name}` must be above {above:g}, not {value}.")
+    if below is not None and value >= below:
+        raise ValueError(f"`{name}` must be below {below:g}, not {value}.")
+
+
+def check_count(name: str, value: Any) -> None:
+    check_number(name, value, at_least=1, below=math.inf)
+    if value is None or value != int(value):
+        raise ValueError(f"`{name}` must be a whole number, not {value}.")
+
+
+def check_choice(name: str, value: object, choices: tuple[str | None, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def unknown_option_message(name: str, known: Collection[str]) -> str:
+    meant = SYNONYMS.get(name.lower(), name.lower())
+    nearest = difflib.get_close_matches(meant, known, n=1)
+    return f"Unknown solver option `{name}` is ignored." + (f" Did you mean `{nearest[0]}`?" if nearest else "")

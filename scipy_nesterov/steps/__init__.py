@@ -1,0 +1,1 @@
+"""The algorithms: how each method gets from one iterate to the next."""

@@ -1,0 +1,34 @@
+"""How to begin, when nothing is known about the curvature."""
+
+import numpy as np
+
+from scipy_nesterov.problem.box import Box
+from scipy_nesterov.vectors import Point, Vector, dot, length
+
+FIRST_C1 = 0.1  # a first step that gains less than this share of what its slope promised has leapt onto a plateau
+SHORTEST = 1e-3  # f may be near zero by chance, so it cuts the step to no less than this share
+UNITS_EVIDENCE = 0.5  # decades; random numbers of one scale spread by about this much
+
+
+def units_of(point: Point) -> Vector | None:
+    """|x|, if the variables are evidently in different units.
+
+    Then the gradient is small where x is large, so their product spreads over fewer decades than the gradient does.
+    """
+    known = (point.x != 0) & (point.g != 0)
+    if np.count_nonzero(known) < 2:
+        return None
+    x, g = np.log10(abs(point.x[known])), np.log10(abs(point.g[known]))
+    if g.std() - (g + x).std() < UNITS_EVIDENCE:
+        return None
+    return np.where(point.x != 0, abs(point.x), 10 ** x.mean())
+
+
+def first_step(point: Point, direction: Vector, units: Vector | None, box: Box) -> Vector:
+    """The direction, made as long as x, or just long enough to reach the bottom of a parabola whose minimum is 0."""
+    x, scaled = (point.x, direction) if units is None else (point.x / units, direction / units)
+    step = direction / length(scaled) * max(length(x), 1.0)
+    promised = -dot(point.g, step)
+    if 0 < 2 * point.f < promised:
+        step *= max(2 * point.f / promised, SHORTEST)
+    return step

@@ -1,0 +1,122 @@
+"""The inverse Hessian as the last m curvature pairs over a diagonal H0."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg.blas import daxpy, dscal
+from scipy.sparse.linalg import LinearOperator
+
+from scipy_nesterov.steps.diagonal import Diagonal
+from scipy_nesterov.vectors import Secant, Vector, blocks
+
+
+class LimitedMemory:
+    """The two-loop recursion, in the compact form of Byrd, Nocedal and Schnabel (1994).
+
+    Pairs are the rows of S and Y, scaled so that sᵀy = 1. With R the upper triangle of SYᵀ, oldest pair first,
+
+        u = R⁻¹Sg,   q = H0(g − Yᵀu),   Hg = q + SᵀR⁻ᵀ(u − Yq).
+
+    The rows form a ring buffer. R⁻¹ is kept in the ring's order, so nothing is ever shifted or permuted: dropping
+    the oldest pair clears one row of it, and adding a pair fills one column.
+    """
+
+    saved = ("s", "y", "r_inverse", "count", "newest", "h0")
+
+    def __init__(self, size: int, capacity: int, learn_diagonal: bool) -> None:
+        try:
+            self._ring, self._r_inverse = np.zeros((2, capacity, size)), np.zeros((capacity, capacity))
+        except (MemoryError, ValueError) as error:
+            gigabytes = 8e-9 * capacity * (2 * size + capacity)
+            raise ValueError(
+                f"`maxcor`={capacity} with {size} variables needs {gigabytes:,.0f} GB, which does not fit in memory."
+            ) from error
+        self._blocks = blocks(size)
+        self.h0 = Diagonal(size, learn_diagonal)
+        self.newest = -1
+        self._use(0)
+
+    @property
+    def empty(self) -> bool:
+        return not self.count
+
+    def clear(self, diagonal: Vector | float) -> None:
+        self.h0.reset(diagonal)
+        self.newest = -1
+        self._use(0)
+
+    def add(self, move: Secant, y: Vector, correction: float = 1.0) -> None:
+        """Store the pair (s, correction · y)."""
+        row = self.newest = (self.newest + 1) % len(self._r_inverse)
+        if row == self.count:
+            self._use(row + 1)
+        unit = (correction * move.curvature) ** -0.5
+        s, y = np.multiply(move.s, unit, out=self.s[row]), np.multiply(y, correction * unit, out=self.y[row])
+        self.r_inverse[row] = self.r_inverse[:, row] = 0.0
+        self.r_inverse[:, row] = dscal(-1.0, self.r_inverse.dot(self._project(self.s, y)))
+        self.r_inverse[row, row] = 1.0
+        self.h0.update(s, y)
+
+    def apply(self, g: Vector, factor: float = 1.0) -> Vector:
+        """factor · Hg."""
+        scale, diagonal = factor * self.h0.scale, self.h0.diagonal
+        if not self.count:
+            return scale * diagonal * g
+        u = self.r_inverse.dot(self._project(self.s, g))
+        weights, remainder = -scale * u, dscal(factor, u)
+        product = np.empty(len(g))
+        for block in self._blocks:  # both products with Y, while its block is in cache
+            y, q = self.y[:, block], product[block]
+            daxpy(g[block], np.matmul(weights, y, out=q), len(q), scale)
+            q *= diagonal[block]
+            remainder -= y @ q
+        weights = remainder.dot(self.r_inverse)
+        for block in self._blocks:
+            daxpy(weights @ self.s[:, block], product[block])
+        return product
+
+    def inverse_hessian(self) -> "InverseHessian":
+        return InverseHessian(self)
+
+    def after_restore(self) -> None:
+        """Move the restored pairs into the ring, which may be of another size than the one that they came from."""
+        s, y, r_inverse, capacity = self.s, self.y, self.r_inverse, len(self._r_inverse)
+        rows = np.arange(self.count)
+        if self.count != capacity:
+            rows = np.roll(rows, -1 - self.newest)[-capacity:]
+            self.newest = len(rows) - 1
+        self._use(len(rows))
+        self.s[:], self.y[:], self.r_inverse[:] = s[rows], y[rows], r_inverse[np.ix_(rows, rows)]
+
+    def _use(self, count: int) -> None:
+        self.count = count
+        self.s, self.y = self._ring[:, :count]
+        self.r_inverse = self._r_inverse[:count, :count]
+
+    def _project(self, rows: Vector, vector: Vector) -> Vector:
+        first, *others = self._blocks
+        total = rows[:, first] @ vector[first]
+        for block in others:
+            total += rows[:, block] @ vector[block]
+        return total
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the ring, since a pickle would hold it and the views of it as separate copies."""
+        return {name: value for name, value in vars(self).items() if name != "_ring"}
+
+
+class InverseHessian(LinearOperator):
+    """The solver's final model of the inverse Hessian. For standard errors use `scipy_nesterov.covariance`."""
+
+    def __init__(self, store: LimitedMemory) -> None:
+        super().__init__(np.float64, 2 * store.h0.diagonal.shape)
+        self._store = store
+
+    def _matvec(self, x: ArrayLike) -> Vector:
+        return self._store.apply(np.asarray(x, dtype=float).ravel())
+
+    def _adjoint(self) -> "InverseHessian":
+        return self
+
+    def todense(self) -> Vector:
+        """The n × n array."""
+        return np.array([self._store.apply(column) for column in np.eye(self.shape[0])])

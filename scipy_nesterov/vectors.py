@@ -1,0 +1,88 @@
+"""Points, and the vector arithmetic that the hot loop is made of.
+
+NumPy and SciPy each ship a BLAS with its own pool of threads, and waking either costs far more than it gains on
+memory-bound work, above all on a busy machine. So BLAS only ever sees blocks that it works on the calling thread.
+SciPy's wrappers do the level-1 work, because a call of one costs a third of a call of NumPy's.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg.blas import ddot, idamax
+
+Vector: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+BLOCK = 10_000  # the longest vector that OpenBLAS does not share among threads; a few of them also fit in cache
+
+
+@dataclass(slots=True)
+class Point:
+    """A place with its value and gradient. The arrays are shared freely, so nothing writes to them."""
+
+    saved: ClassVar[tuple[str, ...]] = ("x", "f", "g", "jac")
+
+    x: Vector
+    f: float
+    g: Vector
+    jac: Vector | None = None  # the gradient to report, where g has 0 for a component that is unknown or infinite
+
+    def reported_gradient(self) -> Vector:
+        return (self.g if self.jac is None else self.jac).copy()
+
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.f) and np.isfinite(self.g).all())
+
+
+@dataclass(slots=True)
+class Secant:
+    """A step s between two points, with the slope along s at each."""
+
+    start: Point
+    end: Point
+    s: Vector
+    start_slope: float
+    end_slope: float
+
+    @property
+    def curvature(self) -> float:
+        """sᵀy, where y is the change in the gradient."""
+        return self.end_slope - self.start_slope
+
+    @property
+    def defect(self) -> float:
+        """The error of the trapezoid rule over the step: zero if f is quadratic along it."""
+        return self.start.f - self.end.f + 0.5 * (self.start_slope + self.end_slope)
+
+
+def secant(start: Point, end: Point) -> Secant:
+    s = end.x - start.x
+    return Secant(start, end, s, dot(start.g, s), dot(end.g, s))
+
+
+def blocks(size: int) -> list[slice]:
+    return [slice(first, first + BLOCK) for first in range(0, size, BLOCK)]
+
+
+def dot(a: Vector, b: Vector) -> float:
+    return float(ddot(a, b) if len(a) <= BLOCK else np.einsum("i,i", a, b))
+
+
+def largest(a: Vector) -> float:
+    """The largest magnitude in a finite vector."""
+    return abs(float(a[idamax(a)]))
+
+
+def length(a: Vector) -> float:
+    """The Euclidean norm, safe from overflow and underflow."""
+    unit = largest(a)
+    scaled = a / (unit or 1.0)
+    return float(unit * dot(scaled, scaled) ** 0.5)
+
+
+def scatter(size: int) -> Vector:
+    """A fixed direction with no pattern in it, whose components are between ½ and 1 in magnitude."""
+    draws = np.random.default_rng(0).uniform(-0.5, 0.5, size)
+    return draws + np.copysign(0.5, draws)
