@@ -70,11 +70,11 @@ class PlainStopping:
             return stops.MAXITER
         if (reach := largest(point.x)) > DIVERGED * self.first_size:
             return stops.unbounded(point.f, reach)
-        return self._judge(point, stalled)
+        return self._judge(point, nit, stalled)
 
     def conclude(self, last: Point, best: Point, stop: Stop) -> tuple[Point, Stop]:
-        """The point to report."""
-        return last if stop.status == stops.CONVERGED else best, stop
+        """The point to report: the one that passed a test, or else the best."""
+        return last if stop.status == stops.CONVERGED and stop is not stops.REACHED_F_STAR else best, stop
 
     def gradient_norm(self, point: Point) -> float:
         projected = self.objective.box.projected_gradient(point)
@@ -85,7 +85,7 @@ class PlainStopping:
             return stops.not_finite(point.f)
         return stops.ALL_FIXED if self.objective.box.all_fixed else None
 
-    def _judge(self, point: Point, stalled: bool) -> Stop | Remedy | None:
+    def _judge(self, point: Point, nit: int, stalled: bool) -> Stop | Remedy | None:
         if not stalled:
             return None
         sizes = np.maximum(abs(point.x), 1.0)
@@ -137,7 +137,7 @@ class GuardedStopping(PlainStopping):
             previous, point, self.objective.box, at_floor=self.gnorm > GTOL
         )
 
-    def _judge(self, point: Point, stalled: bool) -> Stop | Remedy | None:
+    def _judge(self, point: Point, nit: int, stalled: bool) -> Stop | Remedy | None:
         stalled = stalled or self.idle > self._patience
         claimed = not self._trusts_gtol and (
             (self.gnorm <= GTOL and (self.settled or not self.gnorm)) or (self.settled and self.unresolved >= AT_FLOOR)

@@ -9,6 +9,9 @@ class Stop(NamedTuple):
     status: int
     message: str
 
+    def plus(self, note: str) -> "Stop":
+        return Stop(self.status, f"{self.message.rstrip('.')}. {note}")
+
 
 class Halt(Exception):
     """Ends a run from wherever the reason arises, such as a budget in the middle of a line search."""
@@ -27,6 +30,8 @@ CALLBACK = Stop(INTERRUPTED, "`callback` raised `StopIteration`.")
 
 FTOL = Stop(CONVERGED, "CONVERGENCE: RELATIVE REDUCTION OF F <= FTOL")
 XRTOL = Stop(CONVERGED, "CONVERGENCE: RELATIVE STEP <= XRTOL")
+REACHED_F_STAR = Stop(CONVERGED, "CONVERGENCE: REACHED F_STAR, AND FOUND NOTHING LOWER")
+EPOCHS = Stop(OUT_OF_BUDGET, "STOP: LAST EPOCH FINISHED")
 
 
 def floor(gnorm: float, noise: float) -> Stop:
@@ -86,4 +91,19 @@ def stalled(gnorm: float, gtol: float) -> Stop:
         NO_PROGRESS,
         f"ABNORMAL: NO STEP LOWERS F. The projected gradient is {gnorm:.1e}, against a goal of {gtol:.1e}. f may be "
         "noisy or badly scaled, or the gradient wrong: try `scipy_nesterov.check_gradient`, or a larger `gtol`.",
+    )
+
+
+def diverged(eta: float, f: float, best: float) -> Stop:
+    return Stop(
+        NO_PROGRESS,
+        f"ABNORMAL: THE ITERATES DIVERGE. f is {f:.3g}, against {best:.3g} at best. `eta`={eta:g} is too large: lower "
+        "it, or let the default variant choose it.",
+    )
+
+
+def not_a_lower_bound(f_star: float, f: float) -> Stop:
+    return Stop(
+        NO_PROGRESS,
+        f"ABNORMAL: F_STAR IS NOT A LOWER BOUND. A batch's loss is {f:.6g}, below `f_star`={f_star:g}. Lower `f_star`.",
     )

@@ -64,11 +64,11 @@ class Objective:
         self.noise = Noise(self.dtype)
         self.differences = None
         if not (self._fused or self._jac):
-            self.differences = Differences(options, self.box, self.noise, self.start(options), self.dtype)
+            self.differences = Differences(options, self.box, self.noise, self.admit(x0.astype(float).ravel()), self.dtype)
 
         self.nfev = self.ngev = 0
         self.maxfun = math.inf if options.maxfun is None else options.maxfun
-        self._maxtime, self._began = options.maxtime, time.perf_counter()
+        self.maxtime, self._began = options.maxtime, time.perf_counter()
         self._workers = options.workers
         self._map: Map | None = None
         self._last: _Visit | None = None
@@ -112,8 +112,8 @@ class Objective:
     def check_budgets(self, calls: int) -> None:
         if self.nfev + calls > self.maxfun:
             raise stops.Halt(stops.MAXFUN)
-        if self._maxtime is not None and self._last and time.perf_counter() - self._began >= self._maxtime:
-            raise stops.Halt(stops.maxtime(self._maxtime))
+        if self.maxtime is not None and self.nfev and time.perf_counter() - self._began >= self.maxtime:
+            raise stops.Halt(stops.maxtime(self.maxtime))
 
     def _visit(self, x: Vector) -> _Visit:
         last = self._last
@@ -151,7 +151,7 @@ class Objective:
                 returned = list(self._map(probe, changes))
             else:
                 for change in changes:
-                    if self._maxtime is not None:
+                    if self.maxtime is not None:
                         self.check_budgets(calls=1)
                     self.nfev += 1
                     returned.append(probe(change))

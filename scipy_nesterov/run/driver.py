@@ -46,7 +46,7 @@ def solve(run: Run, method: str, options: Options, resumed: Snapshot | None) -> 
             if not run.consistent:
                 _record(run)
         point, stop = run.stopping.conclude(run.point, run.best, stop)
-        result = _result(run, point, stop)
+        result = _result(run, point, run.step.explain(stop, point.f))
         result.state = resumed if resumed and not run.consistent else take_snapshot(run, method)
         if run.keeps_iterates:
             result.allvecs = iterates
@@ -68,21 +68,14 @@ def _iterate(run: Run, observers: list[Callable[[], None]]) -> Stop:
 
         run.consistent, nit = False, run.nit
         if isinstance(verdict, Remedy):
-            _remedy(run, verdict)
+            step.restart(*verdict)
+            _accept(run, verdict.point)
         elif move:
             _accept(run, step.advance(run.point, move))
         run.consistent = True
         if run.nit > nit:
             for observer in observers:
                 observer()
-
-
-def _remedy(run: Run, remedy: Remedy) -> None:
-    if remedy.sizes is None:
-        run.step.start(remedy.point)
-    else:
-        run.step.restart(remedy.point, remedy.sizes)
-    _accept(run, remedy.point)
 
 
 def _accept(run: Run, point: Point | None) -> None:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from scipy_nesterov.control.stopping import PlainStopping
+from scipy_nesterov.control.stops import Stop
 from scipy_nesterov.observers.history import History
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.vectors import Point, Secant, Vector
@@ -22,14 +23,17 @@ class Step(Protocol):
     def start(self, point: Point) -> None:
         """Begin a problem, keeping any curvature from an earlier one."""
 
-    def restart(self, point: Point, sizes: Vector) -> None:
-        """Forget the curvature. `sizes` are the magnitudes of the variables."""
+    def restart(self, point: Point, sizes: Vector | None) -> None:
+        """Go on without momentum. Given the magnitudes of the variables, forget the curvature too."""
 
     def search(self, point: Point) -> Secant | None:
         """Call the objective to find a move, and change nothing. None means that there is no way on."""
 
     def advance(self, point: Point, move: Secant) -> Point | None:
         """Learn from the move, and call nothing. Returns the new iterate, if the move made one."""
+
+    def explain(self, stop: Stop, f: float) -> Stop:
+        """The stop, with whatever the step knows about it."""
 
     def report(self) -> dict[str, Any]:
         """Extra fields for the result."""

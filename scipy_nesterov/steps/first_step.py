@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from scipy_nesterov.problem.box import Box
 from scipy_nesterov.vectors import Point, Vector, dot, length
 
 FIRST_C1 = 0.1  # a first step that gains less than this share of what its slope promised has leapt onto a plateau
@@ -24,7 +23,7 @@ def units_of(point: Point) -> Vector | None:
     return np.where(point.x != 0, abs(point.x), 10 ** x.mean())
 
 
-def first_step(point: Point, direction: Vector, units: Vector | None, box: Box) -> Vector:
+def first_step(point: Point, direction: Vector, units: Vector | None) -> Vector:
     """The direction, made as long as x, or just long enough to reach the bottom of a parabola whose minimum is 0."""
     x, scaled = (point.x, direction) if units is None else (point.x / units, direction / units)
     step = direction / length(scaled) * max(length(x), 1.0)

@@ -14,6 +14,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from scipy_nesterov.control.line_search import LineSearch
+from scipy_nesterov.control.stops import Stop
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.steps.dense import DenseMemory
 from scipy_nesterov.steps.first_step import FIRST_C1, first_step, units_of
@@ -46,8 +47,9 @@ class QuasiNewton:
         self.z = None
         self.look_ahead.reset()
 
-    def restart(self, point: Point, sizes: Vector) -> None:
-        self.store.clear(1.0)
+    def restart(self, point: Point, sizes: Vector | None) -> None:
+        if sizes is not None:
+            self.store.clear(1.0)
         self.start(point)
 
     def search(self, point: Point) -> Secant | None:
@@ -67,6 +69,9 @@ class QuasiNewton:
             self.look_ahead.reset()
         self.z = self.look_ahead.beyond(point, move, y, is_quadratic(move, 0.0))
         return move.end
+
+    def explain(self, stop: Stop, f: float) -> Stop:
+        return stop
 
     def report(self) -> dict[str, Any]:
         return {"hess_inv": self.store.inverse_hessian()}
@@ -102,9 +107,10 @@ class SafeguardedQuasiNewton(QuasiNewton):
         if self.store.empty:
             self._set_units(units_of(point))
 
-    def restart(self, point: Point, sizes: Vector) -> None:
+    def restart(self, point: Point, sizes: Vector | None) -> None:
         super().start(point)
-        self._set_units(sizes)
+        if sizes is not None:
+            self._set_units(sizes)
 
     def search(self, point: Point) -> Secant | None:
         if self.z and self.evaluates_z:
@@ -145,7 +151,7 @@ class SafeguardedQuasiNewton(QuasiNewton):
         direction = self._direction(origin)
         if not self.store.empty:
             return self.line_search.wolfe(origin, direction)
-        return self.line_search.wolfe(origin, first_step(origin, direction, self.units, self.objective.box), FIRST_C1)
+        return self.line_search.wolfe(origin, first_step(origin, direction, self.units), FIRST_C1)
 
     def _rounding(self, move: Secant) -> float:
         return self.objective.noise.slack(move.end.f)
