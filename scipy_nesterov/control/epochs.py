@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from scipy_nesterov.control import stops
-from scipy_nesterov.control.stopping import PlainStopping
+from scipy_nesterov.control.stopping import SETTLED, PlainStopping
 from scipy_nesterov.control.stops import Stop
-from scipy_nesterov.control.yardstick import SETTLED, STUCK
+from scipy_nesterov.control.yardstick import STUCK
 from scipy_nesterov.problem.batches import BatchObjective
 from scipy_nesterov.problem.options import Options
 from scipy_nesterov.vectors import Point, largest

@@ -8,7 +8,8 @@ import numpy as np
 from scipy_nesterov.control import stops
 from scipy_nesterov.control.line_search import LineSearch
 from scipy_nesterov.control.stops import Stop
-from scipy_nesterov.problem.noise import measure
+from scipy_nesterov.control.yardstick import TRIFLE
+from scipy_nesterov.problem.noise import NOISE_MARGIN, measure
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.vectors import Mask, Point, Vector, dot, largest, scatter, secant
 
@@ -19,12 +20,14 @@ MUCH_NOISIER = 1e3  # forward differences that underrated the noise by this much
 RUNGS = (1.0, 0.1, 0.01)  # shares of a nudge, at which the slope of f is measured
 AGREEMENT = 0.2  # between two measurements of a slope
 LEAST_SHIFT = 0.01  # an error in the slope matters if it moves the minimiser by this share of a nudge
+BIAS = 10.0  # times gtol; the curvature behind it is only an average over the variables
+UNREALISED = 100.0  # times the slack: a gain that a smooth f would have yielded to the line search
 JUMP = 100.0  # times the slack: a rise that is no noise
 
 
 class Inquest:
-    def __init__(self, objective: Objective, point: Point, sizes: Vector, descent: float) -> None:
-        self._objective, self._point, self._sizes, self._descent = objective, point, sizes, descent
+    def __init__(self, objective: Objective, point: Point, sizes: Vector, scale: float) -> None:
+        self._objective, self._point, self._sizes, self._scale = objective, point, sizes, scale
 
     @property
     def _slack(self) -> float:
@@ -34,7 +37,7 @@ class Inquest:
     def _reach(self) -> float:
         """The relative length of a nudge. The fourth root leaves its effect on f well clear of the noise."""
         f = self._point.f
-        precision = self._objective.noise.level(f) / (self._descent or abs(f) or 1.0)
+        precision = self._objective.noise.level(f) / (self._scale or abs(f) or 1.0)
         return float(min(max(precision**0.25, LEAST_NUDGE), MOST_NUDGE))
 
     @cached_property
@@ -52,48 +55,51 @@ class Inquest:
         return not abs(move.defect) > FIT * abs(move.curvature) + self._slack
 
     def differences_suffice(self, gtol: float) -> bool:
-        """One call: whether the bias of forward differences, half a step times the curvature, is below gtol."""
+        """One call: whether the bias of forward differences, half a step times the curvature, is near gtol or below."""
         differences = self._objective.differences
         assert differences
         if not differences.can_turn_central:
             return True
         nudge = self._reach * self._direction
         rise = self._rise(nudge)
-        unbiased = rise * largest(differences.steps(self._point.x)) <= gtol * dot(nudge, nudge)
+        unbiased = rise * largest(differences.steps(self._point.x)) <= BIAS * gtol * dot(nudge, nudge)
         return unbiased and rise >= -self._slack and not differences.stretched
 
-    def slope_holds(self, stuck: Mask | None) -> bool:
+    def slope_holds(self, stuck: Mask | None, trifle: float) -> bool:
         """One call: whether f keeps falling over a whole nudge downhill."""
-        if (nudge := self._downhill(stuck)) is None:
+        nudge = self._downhill(stuck)
+        if nudge is None or (stuck is None and -dot(self._point.g, nudge) <= trifle):
             return False
         return -math.inf < self._rise(nudge) < min(0.5 * dot(self._point.g, nudge), -self._slack)
 
     def descend(self, stuck: Mask | None) -> Point | None:
         """A clearly lower point, by steepest descent in relative terms."""
         nudge = self._downhill(stuck)
-        move = None if nudge is None else LineSearch(self._objective).wolfe(self._point, nudge)
+        move = None if nudge is None else LineSearch(self._objective).search(self._point, nudge)
         return move.end if move and move.end.f < self._point.f - self._slack else None
 
-    def sharpen(self, has_moved: bool) -> Point | None:
+    def sharpen(self, remeasure: bool) -> Point | None:
         """Measure the noise and refit the differences. Returns the point anew, if that has changed anything."""
         objective, point = self._objective, self._point
         noise, differences = objective.noise, objective.differences
         can_turn_central = differences is not None and differences.can_turn_central
         level, slack = noise.level(point.f), self._slack
-        if has_moved:
+        if remeasure:
             noise.measured = measure(self._rise, self._direction)
         if differences is None:
             return None if 1 / NOISIER <= (self._slack or 1.0) / (slack or 1.0) <= NOISIER else point
-        if not (has_moved or can_turn_central):
+        if not (remeasure or can_turn_central):
             return None
         central = differences.central or (can_turn_central and noise.level(point.f) <= MUCH_NOISIER * level)
         turned = central != differences.central or can_turn_central
-        sharper = objective.differentiate(point.x, point.f, partial(differences.refit, central=central))
+        sharper = objective.differentiate(point.x, point.f, partial(differences.refit, central=central, scale=0 if remeasure else self._scale))
         return sharper if sharper.is_finite() and (turned or not np.array_equal(sharper.g, point.g)) else None
 
     def wrong_gradient(self) -> Stop | None:
-        ahead, behind = self._slope_errors
-        if self._objective.differences or not ahead or abs(ahead + behind) > AGREEMENT * abs(ahead):
+        """A wrong gradient errs by opposite amounts in opposite directions, which a kink does not."""
+        if self._objective.differences or not (ahead := self._slope_error(self._direction)):
+            return None
+        if abs(ahead + self._slope_error(-self._direction)) > AGREEMENT * abs(ahead):
             return None
         claimed = dot(self._point.g, self._direction)
         return stops.wrong_gradient(claimed, claimed + ahead)
@@ -102,19 +108,17 @@ class Inquest:
         """What keeps the run from going on, unless that is the precision of f."""
         if stop := self.wrong_gradient():
             return stop
-        if gnorm <= gtol:
+        if (nudge := self._downhill(None)) is None:
             return None
-        if (nudge := self._downhill(None)) is not None:
-            far, near = self._rise(nudge), self._rise(RUNGS[-1] * nudge)
-            if not math.isfinite(near) or near > max(0.5 * far, JUMP * self._slack):
-                return stops.edge(gnorm)
-        ahead, behind = self._slope_errors
-        return stops.kink(gnorm) if abs(ahead + behind) > AGREEMENT * max(abs(ahead), abs(behind)) else None
-
-    @cached_property
-    def _slope_errors(self) -> tuple[float, float]:
-        """They cancel for a wrong gradient, and add up across a kink."""
-        return self._slope_error(self._direction), self._slope_error(-self._direction)
+        far, near = self._rise(nudge), self._rise(RUNGS[-1] * nudge)
+        point = self._point
+        slack = self._slack + NOISE_MARGIN * self._objective.noise.precision * dot(abs(point.g), abs(point.x))
+        if not math.isfinite(near) or near > max(0.5 * far, JUMP * slack):
+            return stops.edge(gnorm) if gnorm > gtol else None
+        # At the floor, the parabola through a nudge has nothing to offer. Beside a kink it promises much in vain.
+        promised = -dot(point.g, self._shifted(nudge) - point.x)
+        offer = promised * promised / (4 * (far + promised)) if far > -0.5 * promised else promised
+        return stops.kink(gnorm) if offer > UNREALISED * slack + TRIFLE * self._scale else None
 
     def _slope_error(self, direction: Vector) -> float:
         """The one-sided slope of f less what the gradient says; 0 unless that is steady and matters."""

@@ -16,6 +16,7 @@ RETREAT = 0.1  # from a value that is not finite
 # A trial keeps this share of the bracket from either end, so that the bracket shrinks. Only the origin may be
 # approached much faster, since a first trial can be too long by orders of magnitude.
 MARGIN, ORIGIN_MARGIN = 0.1, 1e-3
+NEAR_ENOUGH = 1.3  # a step within this factor of the minimum is not worth another value
 
 
 class _Sample(NamedTuple):
@@ -42,46 +43,35 @@ class LineSearch:
                     return move
         return None
 
-    def wolfe(self, origin: Point, direction: Vector, c1: float = 0.0) -> Secant | None:
-        """A step, from 1, that lowers f enough and flattens the slope; failing that the lowest seen, or None."""
-        objective, c1 = self.objective, max(c1, self.c1)
+    def search(self, origin: Point, direction: Vector, c1: float = 0.0) -> Secant | None:
+        """A step, from 1, that lowers f enough and is not needlessly short; failing that the lowest seen, or None."""
+        strategy = self._by_values if self.objective.differences else self._wolfe
+        return strategy(origin, direction, max(c1, self.c1))
+
+    def _wolfe(self, origin: Point, direction: Vector, c1: float) -> Secant | None:
+        objective, box = self.objective, self.objective.box
         slack = objective.noise.slack(origin.f)
-        low, high = _Sample(0.0, origin.f, math.nan), None
+        low = high = None
         step = 1.0
         for _ in range(self.maxls):
-            x = objective.admit(origin.x + (direction if step == 1 else step * direction))
-            s = x - origin.x
-            promised = dot(origin.g, s)
-            if not low.step:
-                low = _Sample(0.0, origin.f, promised / step)
-            if not -math.inf < promised < 0:
-                # Either the step is lost in the rounding of x, or it has overflowed, or the box has bent it uphill.
-                lost = promised == 0 and not s.any()
-                if lost and high:
-                    break
-                step, high = (step * MOST_GROWTH, None) if lost else (step * RETREAT, _Sample(step, math.inf, math.nan))
-                continue
-
-            f = objective.value(x)
-            lower = -math.inf < f <= origin.f + c1 * promised and f < origin.f
-            slope = math.nan
-            if lower or not objective.differences:  # n calls are too many to spend on a point that is too high
-                end = objective.evaluate(x)
-                end_slope = dot(end.g, s)
-                lower = math.isfinite(end_slope) and (
-                    lower or (-slack <= f - origin.f <= slack and end_slope <= -OVERSHOOT * promised)
-                )
-                slope = end_slope / step
-                if lower and end_slope < self.c2 * promised and objective.box.bounded:
-                    slope = dot(end.g, direction * ((x > objective.box.lower) & (x < objective.box.upper)))
-                if lower and slope * step >= self.c2 * promised:
-                    return Secant(origin, end, s, promised, end_slope)
-                del end
-            elif -promised < objective.differences.resolution(origin, s):
+            if not (trial := self._trial(origin, direction, step, may_grow=not high)):
                 break
+            step, x, s, promised = trial
+            end = objective.evaluate(x)
+            end_slope, rise = dot(end.g, s), end.f - origin.f
+            lower = math.isfinite(end_slope) and (
+                -math.inf < rise <= c1 * promised or (abs(rise) <= slack and end_slope <= -OVERSHOOT * promised)
+            )
+            slope = end_slope
+            if lower and slope < self.c2 * promised and box.bounded:  # what has reached a bound can go no further
+                slope = step * dot(end.g, direction * ((x > box.lower) & (x < box.upper)))
+            if lower and slope >= self.c2 * promised:
+                return Secant(origin, end, s, promised, end_slope)
 
-            sample = _Sample(step, f, slope)
-            if not lower or f > low.f + slack:
+            sample = _Sample(step, end.f, slope / step)
+            del end, trial, x, s  # at large n, the objective needs the room
+            low = low if low and low.step else _Sample(0.0, origin.f, promised / step)
+            if not lower or sample.f > low.f + slack:
                 high = sample
             elif high:
                 low = sample
@@ -89,8 +79,57 @@ class LineSearch:
                 step, low = _extrapolate(low, sample), sample
                 continue
             step = _interpolate(low, high)
-        if low.f < origin.f - slack:
+        if low and low.f < origin.f - slack:
             return secant(origin, objective.evaluate(objective.admit(origin.x + low.step * direction)))
+        return None
+
+    def _by_values(self, origin: Point, direction: Vector, c1: float) -> Secant | None:
+        """A value costs one call and a difference gradient n, so values alone bring the step near the minimum."""
+        objective, differences = self.objective, self.objective.differences
+        assert differences
+        slack = objective.noise.slack(origin.f)
+        best_x, best_f, best_step, stretch = None, origin.f, 0.0, 1.0
+        step, too_long = 1.0, math.inf
+        for _ in range(self.maxls):
+            if not (trial := self._trial(origin, direction, step, may_grow=too_long == math.inf)):
+                break
+            step, x, s, promised = trial
+            f = objective.value(x)
+            if -math.inf < f < min(best_f, origin.f + c1 * promised):
+                best_x, best_f, best_step = x, f, step
+                bend = f - origin.f - promised
+                stretch = min(-0.5 * promised / bend, GROWTH) if bend > 0 else GROWTH  # to the parabola's minimum
+            elif step < best_step or (best_x is None and -promised < differences.resolution(origin, s)):
+                break
+            else:
+                too_long = step
+            if best_x is None:
+                step = _interpolate(_Sample(0.0, origin.f, promised / step), _Sample(step, f, math.nan))
+                continue
+            step = min(stretch * best_step, math.sqrt(best_step * too_long))
+            if 1 / NEAR_ENOUGH < step / best_step < NEAR_ENOUGH or origin.f - best_f <= slack:
+                break
+        if best_x is None:
+            return None
+        move = secant(origin, objective.differentiate(best_x, best_f, differences.gradient))
+        return move if math.isfinite(move.end_slope) else None
+
+    def _trial(
+        self, origin: Point, direction: Vector, step: float, may_grow: bool
+    ) -> tuple[float, Vector, Vector, float] | None:
+        """The step, the point, the displacement, and the fall that the slope promises over it. This makes no call."""
+        for _ in range(self.maxls):
+            x = self.objective.admit(origin.x + (direction if step == 1 else step * direction))
+            s = x - origin.x
+            promised = dot(origin.g, s)
+            if -math.inf < promised < 0:
+                return step, x, s, promised
+            if s.any():  # the step has overflowed, or the box has bent it uphill
+                step, may_grow = step * RETREAT, False
+            elif may_grow:  # it is lost in the rounding of x
+                step *= MOST_GROWTH
+            else:
+                break
         return None
 
 

@@ -17,9 +17,14 @@ GTOL = 1e-6
 MAXITER = 10_000
 DIVERGED = 1e15  # times the size of x0: by then x0 is lost in the rounding of x
 SENTINEL = 1e30  # what objectives return for "not defined here"
-AT_FLOOR = 3  # iterations in a row that change f by no more than its rounding
+# The relative distance to the minimiser at which x has settled. Where the gradient is far below ε, or still above it,
+# ε has no say in these units, and the second figure applies.
+SETTLED, SETTLED_ALONE = 1e-5, 1e-7
+FAR_BELOW = 0.01
+AT_FLOOR = 2  # iterations in a row that change f by no more than its rounding
+STALE = 1e3  # the noise is measured again once f has fallen by this many times its slack
 MOST_DETOURS = 40
-WORTH_A_FAULT = 1e-4  # the share of the whole descent that a detour must gain, for a run to go on past a fault
+WORTH_A_FAULT = 1e-4  # the share of the scale of f that a detour must gain, for a run to go on past a fault
 
 
 class Remedy(NamedTuple):
@@ -109,8 +114,8 @@ class GuardedStopping(PlainStopping):
         self._trusts_gtol = self.given_gtol is not None
         self._patience = patience
         self.yardstick = Yardstick(objective.size)
-        self.settled = True  # no step has suggested otherwise
-        self.unresolved = 0  # iterations in a row over which the slope promised less than f can resolve
+        self.settled = False
+        self.unresolved = 0  # iterations in a row over which f changed by less than it can resolve
         self.idle = 0  # iterations since f or the gradient last passed its mark
         self.marks = np.full(2, np.inf)
         self.detours = 0
@@ -119,6 +124,7 @@ class GuardedStopping(PlainStopping):
         super().start(point)
         self.yardstick.start(point)
         self.marks = np.array([point.f, self.gnorm])
+        self.settled = self.gnorm <= GTOL  # no step has suggested otherwise
 
     def record(self, previous: Point, point: Point, nit: int) -> None:
         super().record(previous, point, nit)
@@ -127,35 +133,39 @@ class GuardedStopping(PlainStopping):
             self.idle = self.unresolved = 0
             return
         self.yardstick.record(point, nit)
-        noise = self.objective.noise.level(point.f)
+        noise = self.objective.noise
         f_mark, gnorm_mark = self.marks.tolist()
         self.idle += 1
-        if point.f < f_mark - max(noise, self.yardstick.trifle(point.f)) or self.gnorm < 0.5 * gnorm_mark:
+        if point.f < f_mark - max(noise.level(point.f), self.yardstick.trifle(point.f)) or self.gnorm < 0.5 * gnorm_mark:
             self.marks, self.idle = np.array([min(point.f, f_mark), min(self.gnorm, gnorm_mark)]), 0
-        self.unresolved = self.unresolved + 1 if abs(previous.f - point.f) <= AT_FLOOR * noise else 0
+        self.unresolved = self.unresolved + 1 if abs(previous.f - point.f) <= noise.slack(point.f) else 0
         self.settled = (self.gnorm <= GTOL or self.unresolved >= AT_FLOOR) and self.yardstick.has_settled(
-            previous, point, self.objective.box, at_floor=self.gnorm > GTOL
+            previous, point, self.objective.box, SETTLED if FAR_BELOW * GTOL <= self.gnorm <= GTOL else SETTLED_ALONE
         )
 
     def _judge(self, point: Point, nit: int, stalled: bool) -> Stop | Remedy | None:
-        stalled = stalled or self.idle > self._patience
-        claimed = not self._trusts_gtol and (
-            (self.gnorm <= GTOL and (self.settled or not self.gnorm)) or (self.settled and self.unresolved >= AT_FLOOR)
-        )
+        claimed = not self._trusts_gtol and (self.settled or not self.gnorm)
+        stalled = stalled or self.idle > self._patience or (self.unresolved >= AT_FLOOR and self._doubts_floor(point))
         if not (claimed or stalled):
             return None
-        inquest = Inquest(self.objective, point, self.yardstick.sizes(point), self.yardstick.descent(point.f))
+        inquest = Inquest(self.objective, point, self.yardstick.sizes(point), self.yardstick.scale(point.f))
         return self._after_stall(inquest, point) if stalled else self._after_claim(inquest, point)
+
+    def _doubts_floor(self, point: Point) -> bool:
+        """Differences cannot go on where f has stopped changing, and a noise measured higher up may no longer hold."""
+        noise = self.objective.noise
+        stale = noise.measured > 0 and point.f < self.remedied_at - STALE * noise.slack(point.f)
+        return stale or (self.objective.differences is not None and not self.settled)
 
     def _after_claim(self, inquest: Inquest, point: Point) -> Stop | Remedy:
         """Two calls, unless one of them finds something amiss."""
         if self.objective.differences:
-            if not inquest.differences_suffice(GTOL) and (sharper := self._sharpen(inquest, point)):
+            if not inquest.differences_suffice(max(self.gnorm, GTOL)) and (sharper := self._sharpen(inquest, point)):
                 return sharper
         elif not inquest.gradient_fits() and (fault := inquest.wrong_gradient()):
             return fault
         stuck = self.yardstick.stuck(point, self.objective.box)
-        if inquest.slope_holds(stuck) and (lower := inquest.descend(stuck)):
+        if inquest.slope_holds(stuck, self.yardstick.trifle(point.f)) and (lower := inquest.descend(stuck)):
             return self._detour(lower, point)
         return self._success(point)
 
@@ -164,16 +174,20 @@ class GuardedStopping(PlainStopping):
             return sharper
         stuck = self.yardstick.stuck(point, self.objective.box)
         lower = inquest.descend(None) or (inquest.descend(stuck) if stuck is not None else None)
-        if lower and point.f - lower.f > WORTH_A_FAULT * self.yardstick.descent(point.f):
+        if lower and point.f - lower.f > WORTH_A_FAULT * self.yardstick.scale(point.f):
             return self._detour(lower, point)
         if fault := inquest.fault(self.gnorm, self.gtol):
             return fault
         return self._detour(lower, point) if lower else self._success(point)
 
     def _sharpen(self, inquest: Inquest, point: Point) -> Remedy | None:
-        has_moved = point.f < self.remedied_at - self.objective.noise.slack(point.f)
-        sharper = inquest.sharpen(has_moved)
-        self.remedied_at = min(self.remedied_at, point.f)
+        differences, noise = self.objective.differences, self.objective.noise
+        # Forward differences that have brought the gradient down were not misled by noise: they have had their day.
+        served = differences and differences.can_turn_central and self.yardstick.stuck(point, self.objective.box) is None
+        remeasure = not served and point.f < self.remedied_at - noise.slack(point.f)
+        sharper = inquest.sharpen(remeasure)
+        if remeasure:
+            self.remedied_at = point.f
         return sharper and Remedy(sharper)
 
     def _detour(self, lower: Point, point: Point) -> Stop | Remedy:

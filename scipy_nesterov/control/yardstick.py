@@ -7,12 +7,14 @@ import numpy as np
 from scipy_nesterov.problem.box import Box
 from scipy_nesterov.vectors import Mask, Point, Vector, largest
 
-SETTLED = 1e-5  # the relative distance to the minimiser at which a small gradient is believed
-SETTLED_AT_FLOOR = 1e-7  # the same, when the gradient is not small but f has stopped changing
 VANISHED = 0.1  # a variable that goes to zero is measured against this share of its former size
-TRIFLE = 1e-13  # of f, or of the descent so far if that is less
-SPENT = 1e-15  # of the descent so far: what a step may still gain where the minimiser is not one point, or at infinity
+TRIFLE = 1e-13  # of the scale of f: what a step may still gain where the minimum is flat, or at infinity
 STUCK = 1e-3  # a gradient component above this share of its peak has not been worked on
+
+
+def scale_of_f(first_f: float, f: float) -> float:
+    """The descent so far, capped so that a terrible start does not make everything after it look small."""
+    return max(min(first_f - f, max(abs(f), 1.0)), 0.0)
 
 
 class Yardstick:
@@ -31,12 +33,12 @@ class Yardstick:
             for peak, vector in zip(self.peaks, (point.x, point.g), strict=True):
                 np.maximum(peak, abs(vector), out=peak, casting="unsafe")
 
-    def descent(self, f: float) -> float:
-        return max(self.first_f - f, 0.0)
+    def scale(self, f: float) -> float:
+        return scale_of_f(self.first_f, f)
 
     def trifle(self, f: float) -> float:
         """A fall in f that is not worth going on for."""
-        return TRIFLE * min(abs(f), self.descent(f))
+        return TRIFLE * self.scale(f)
 
     def sizes(self, point: Point) -> Vector:
         sizes = np.maximum(abs(point.x), VANISHED * np.minimum(self.peaks[0], 1))
@@ -47,11 +49,11 @@ class Yardstick:
         stuck = abs(box.free_gradient(point)) > STUCK * self.peaks[1].astype(float)
         return stuck if stuck.any() else None
 
-    def has_settled(self, previous: Point, point: Point, box: Box, at_floor: bool) -> bool:
-        """Whether the gradient would vanish within a small relative distance, at the rate of the last step."""
+    def has_settled(self, previous: Point, point: Point, box: Box, distance: float) -> bool:
+        """Whether the gradient would vanish within this relative distance, at the rate of the last step."""
         sizes, g = self.sizes(point), box.free_gradient(point)
         stride, change = largest((point.x - previous.x) / sizes), largest((g - box.free_gradient(previous)) * sizes)
-        if stride * largest(g * sizes) <= (SETTLED_AT_FLOOR if at_floor else SETTLED) * change:
+        if stride * largest(g * sizes) <= distance * change:
             return True
         promised = abs(float(np.sum(previous.g * (point.x - previous.x))))
-        return promised <= max(SPENT * self.descent(point.f), self.trifle(point.f))
+        return promised <= self.trifle(point.f)

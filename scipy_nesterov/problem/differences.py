@@ -28,6 +28,7 @@ FORWARD_WINDOW = (1e2, 1e3, np.inf)
 CENTRAL_WINDOW = (1e2, 1e4, 1e9)
 FITTING_ROUNDS = 5
 BOLDEST_REFIT = 1e3
+GROWN = 3.0
 
 
 class Differences:
@@ -64,24 +65,32 @@ class Differences:
             return self.refit(probe, x, f, self.central)
         return self._slopes(probe, x, f, self.steps(x), self._movable, self.central)[0]
 
-    def refit(self, probe: Probe, x: Vector, f: float, central: bool) -> Vector:
-        """The gradient, after fitting the steps to this point. They are kept for later gradients."""
+    def refit(self, probe: Probe, x: Vector, f: float, central: bool, scale: float = 0.0) -> Vector:
+        """The gradient, after fitting the steps to this point. They are kept for later gradients.
+
+        Steps that would suit an f as large as `scale` are not shortened merely because f is near zero.
+        """
         stretch = self.stretch
         steps = self._steps(x, stretch, central)
         g, signal = self._slopes(probe, x, f, steps, self._movable, central)
         # Rounding x alone disturbs f by the second term.
         noise = self._noise.level(f) + self._ulp * np.nansum(abs(g * x)) * central
         low, aim, high = (noise * level for level in (CENTRAL_WINDOW if central else FORWARD_WINDOW))
+        high = max(high, CENTRAL_WINDOW[-1] * self._noise.level(scale))
+        redo = self._movable
         for _ in range(FITTING_ROUNDS if self._fits_steps else 0):
             weak = (signal <= low) & ~(abs(g) * steps > high)
             factor = np.nan_to_num((aim / signal) ** (0.5 if central else 1.0), nan=np.inf)
             proposed = stretch * factor.clip(1 / BOLDEST_REFIT, BOLDEST_REFIT if central else BOLDEST_REFIT**0.5)
             new_steps = self._steps(x, proposed, central)
-            redo = (weak | ((signal > high) & (high > 0))) & (new_steps != steps) & (steps < self._box.upper - self._box.lower)
+            unfit = weak | ((signal > high) & (high > 0))
+            redo = redo & unfit & (new_steps != steps) & (steps < self._box.upper - self._box.lower)
             if not redo.any():
                 break
+            new_g, new_signal = self._slopes(probe, x, f, new_steps, redo, central)
+            # A forward slope that grows with its step is curvature: the component was simply near zero.
+            redo &= np.isfinite(new_g) & (central | (abs(new_g) <= GROWN * (abs(g) + noise / steps)))
             stretch, steps = np.where(redo, proposed, stretch), np.where(redo, new_steps, steps)
-            new_g, new_signal = self._slopes(probe, x, f, steps, redo, central)
             g, signal = np.where(redo, new_g, g), np.where(redo, new_signal, signal)
         # A variable on which f does not depend here says nothing about its step.
         self.stretch = np.where((signal == 0) & (g == 0), self.stretch, stretch)

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from scipy_nesterov.control import stops
 from scipy_nesterov.control.stops import Stop
+from scipy_nesterov.control.yardstick import scale_of_f
 from scipy_nesterov.problem.noise import Noise
 from scipy_nesterov.steps.look_ahead import is_quadratic
 from scipy_nesterov.steps.momentum import Rate
@@ -16,13 +17,14 @@ FIRST_STEP = 0.1  # relative to x
 DEEPEN, RAISE = 1.5, 0.5  # factors on the depth, when a phase gets halfway down and when it does not
 LEAST_BETA = 0.5
 SMOOTH = 0.05  # the largest defect, relative to sᵀy, of a step that crossed no kink
+ROUGH_MEMORY = 4  # a step between kinks can look smooth by chance, but seldom this many in a row
 # A step that ends this many depths above the best value is taken back. Steps toward a true f* overshoot by up to
 # the condition number, so they are given more room.
 ASTRAY, ASTRAY_OF_F_STAR = 1e3, 1e8
 TRUST_SPAN, TRUST_GAIN = 100, 0.1  # f* is believed while this share of the gap closes in so many steps, plus k / 2
 CHALLENGE = 100  # steps spent looking below f*, once it is reached
 # Relative to the scale of f. A gap of REACHED is closed, and one of MISSED shows that f* was wrong.
-REACHED, MISSED = 1e-8, 1e-6
+REACHED, MISSED = 1e-7, 1e-6
 
 
 @dataclass
@@ -36,7 +38,7 @@ class Level(Rate):
 
     saved: ClassVar[tuple[str, ...]] = (
         *("best", "first_f", "first_slope", "mark", "depth", "count", "phase"),
-        *("trusted", "challenge", "smooth", "quadratic"),
+        *("trusted", "challenge", "rough", "quadratic"),
     )
 
     noise: Noise
@@ -52,12 +54,12 @@ class Level(Rate):
     phase: int = 0  # steps since the mark was set
     trusted: bool = False
     challenge: int = 0  # steps since f* was reached, while nothing lower has turned up
-    smooth: bool = False
+    rough: int = 0  # smooth steps still needed, after one that may have crossed a kink
     quadratic: bool = False
 
     def start(self, point: Point) -> None:
         self.best, self.first_f, self.first_slope = point, point.f, length(point.g)
-        self.count = self.challenge = 0
+        self.count = self.rough = 0
         self._estimate(FIRST_STEP * max(length(point.x), 1.0) * self.first_slope)
         self.trusted = -math.inf < self.f_star < point.f - self.noise.slack(point.f)
         self.challenge = int(abs(point.f - self.f_star) <= self.noise.slack(point.f))
@@ -72,7 +74,7 @@ class Level(Rate):
     def beta(self, g: Vector, m: Vector, given: float) -> float:
         if not self.adapts_beta:
             return given
-        if not self.smooth:
+        if self.rough or not self.trusted:
             return self._scheduled_beta
         orthogonal = polyak_step(-dot(g, m), m)
         return orthogonal if self.quadratic else max(orthogonal, 0.0)
@@ -121,8 +123,9 @@ class Level(Rate):
         if self.phase > TRUST_SPAN + self.count // 2 or move.end.f - self._best.f > ASTRAY_OF_F_STAR * gap:
             return self._estimate(min(RAISE * gap, self.first_f - self._best.f or self.depth))
         was_quadratic, rounding = self.quadratic, self.noise.slack(move.end.f)
-        self.smooth = self.adapts_beta and abs(move.defect) <= SMOOTH * move.curvature + rounding
-        self.quadratic = self.smooth and is_quadratic(move, rounding)
+        smooth = self.adapts_beta and abs(move.defect) - rounding <= SMOOTH * move.curvature and move.curvature > 0
+        self.rough = max(self.rough - 1, 0) if smooth else ROUGH_MEMORY
+        self.quadratic = not self.rough and is_quadratic(move, rounding)
         return move.end if self.quadratic != was_quadratic else None
 
     def _observe_estimating(self, move: Secant) -> Point | None:
@@ -137,7 +140,7 @@ class Level(Rate):
     def _estimate(self, depth: float) -> Point:
         """Begin a phase with a level of our own."""
         self.mark, self.depth, self.phase = self._best.f, depth, 0
-        self.trusted = self.smooth = self.quadratic = False
+        self.trusted = self.quadratic = False
         return self._best
 
     def _has_reached(self, gap: float) -> bool:
@@ -147,8 +150,7 @@ class Level(Rate):
         return gap <= self._tolerance(REACHED * length(self._best.g) / self.first_slope)
 
     def _tolerance(self, share: float) -> float:
-        scale = min(self.first_f - self._best.f, max(abs(self._best.f), 1.0))
-        return max(share * scale, self.noise.slack(self._best.f))
+        return max(share * scale_of_f(self.first_f, self._best.f), self.noise.slack(self._best.f))
 
     @property
     def _scheduled_beta(self) -> float:
