@@ -92,7 +92,9 @@ class Inquest:
             return None
         central = differences.central or (can_turn_central and noise.level(point.f) <= MUCH_NOISIER * level)
         turned = central != differences.central or can_turn_central
-        sharper = objective.differentiate(point.x, point.f, partial(differences.refit, central=central, scale=0 if remeasure else self._scale))
+        sharper = objective.differentiate(
+            point.x, point.f, partial(differences.refit, central=central, scale=0 if remeasure else self._scale)
+        )
         return sharper if sharper.is_finite() and (turned or not np.array_equal(sharper.g, point.g)) else None
 
     def wrong_gradient(self) -> Stop | None:

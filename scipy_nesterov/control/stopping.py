@@ -136,7 +136,10 @@ class GuardedStopping(PlainStopping):
         noise = self.objective.noise
         f_mark, gnorm_mark = self.marks.tolist()
         self.idle += 1
-        if point.f < f_mark - max(noise.level(point.f), self.yardstick.trifle(point.f)) or self.gnorm < 0.5 * gnorm_mark:
+        if (
+            point.f < f_mark - max(noise.level(point.f), self.yardstick.trifle(point.f))
+            or self.gnorm < 0.5 * gnorm_mark
+        ):
             self.marks, self.idle = np.array([min(point.f, f_mark), min(self.gnorm, gnorm_mark)]), 0
         self.unresolved = self.unresolved + 1 if abs(previous.f - point.f) <= noise.slack(point.f) else 0
         self.settled = (self.gnorm <= GTOL or self.unresolved >= AT_FLOOR) and self.yardstick.has_settled(
@@ -183,12 +186,14 @@ class GuardedStopping(PlainStopping):
     def _sharpen(self, inquest: Inquest, point: Point) -> Remedy | None:
         differences, noise = self.objective.differences, self.objective.noise
         # Forward differences that have brought the gradient down were not misled by noise: they have had their day.
-        served = differences and differences.can_turn_central and self.yardstick.stuck(point, self.objective.box) is None
+        served = (
+            differences and differences.can_turn_central and self.yardstick.stuck(point, self.objective.box) is None
+        )
         remeasure = not served and point.f < self.remedied_at - noise.slack(point.f)
         sharper = inquest.sharpen(remeasure)
         if remeasure:
             self.remedied_at = point.f
-        return sharper and Remedy(sharper)
+        return Remedy(sharper) if sharper else None
 
     def _detour(self, lower: Point, point: Point) -> Stop | Remedy:
         if point.f - lower.f <= self.yardstick.trifle(point.f) and self.gnorm <= self.gtol:

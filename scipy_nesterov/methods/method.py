@@ -1,11 +1,10 @@
 """Turns a recipe for a run into a `method=` callable."""
 
-import dataclasses
 import functools
 import inspect
 import warnings
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar, cast
 
 from scipy.optimize import OptimizeResult, OptimizeWarning
 
@@ -31,10 +30,9 @@ def method(
     options_type: Callable[Arguments, AnyOptions],
 ) -> Callable[[Callable[[AnyOptions], Run]], Callable[Arguments, OptimizeResult]]:
     """The method takes the fields of `options_type`, and `{reference}` in its docstring becomes their description."""
-    assert isinstance(options_type, type) and dataclasses.is_dataclass(options_type)
     signature = inspect.signature(options_type).replace(return_annotation=OptimizeResult)
     known = signature.parameters.keys()
-    parameters = [inspect.cleandoc(base.__doc__ or "") for base in options_type.__mro__[-2::-1]]
+    parameters = [inspect.cleandoc(base.__doc__ or "") for base in cast(type, options_type).__mro__[-2::-1]]
     reference = "\n".join(["Parameters", "----------", *parameters, RETURNS.rstrip()])
 
     def decorate(recipe: Callable[[AnyOptions], Run]) -> Callable[Arguments, OptimizeResult]:

@@ -212,7 +212,7 @@ def slagp(options: SlagpOptions) -> Run:
     objective = BatchObjective(options, int(options.n_samples), int(options.batch_size), options.rng)
     batches = math.ceil(options.epochs * objective.per_epoch)
     polyak = options.f_star, options.beta1, options.c, options.eta_max
-    rate = BatchPolyak(*polyak) if options.as_published else DecayingBatchPolyak(*polyak, batches)
+    rate = BatchPolyak(*polyak) if options.as_published else DecayingBatchPolyak(*polyak, options.betas[1], batches)
     step = BatchMomentum(objective, rate, *options.betas, retreats=not options.as_published)
     return Run(objective, step, EpochStopping(options, objective, batches, options.f_star))
 

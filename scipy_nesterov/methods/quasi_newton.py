@@ -228,4 +228,6 @@ def _run(
     parts = objective, line_search, store, LookAhead(rule, least=WORTH_A_CALL * evaluates_z), evaluates_z
     if options.as_published:
         return Run(objective, QuasiNewton(*parts), PlainStopping(options, objective, **tests))
-    return Run(objective, SafeguardedQuasiNewton(*parts), GuardedStopping(options, objective, QuasiNewton.patience, **tests))
+    return Run(
+        objective, SafeguardedQuasiNewton(*parts), GuardedStopping(options, objective, QuasiNewton.patience, **tests)
+    )

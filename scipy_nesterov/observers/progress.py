@@ -43,7 +43,13 @@ class Progress:
         self._due = now + (LIVE_INTERVAL if self._live else LOG_INTERVAL)
         figures = f"f={run.point.f:.6g}, |g|={run.stopping.gnorm:.1e}/{run.stopping.gtol:g}, {run.objective.nfev} calls"
         line = self._format(
-            run.nit, None, now - self._began, prefix=self._method, postfix=figures, bar_format=LINE, initial=self._first_nit
+            run.nit,
+            None,
+            now - self._began,
+            prefix=self._method,
+            postfix=figures,
+            bar_format=LINE,
+            initial=self._first_nit,
         )
         if self._live:
             self._bar.set_description_str(line)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from scipy_nesterov.problem.box import Box
 from scipy_nesterov.problem.noise import DOUBLE, Noise
@@ -34,8 +34,8 @@ GROWN = 3.0
 class Differences:
     saved = ("central", "fitted", "typical", "stretch")
 
-    def __init__(self, options: Options, box: Box, noise: Noise, x0: Vector, dtype: DTypeLike) -> None:
-        self._box, self._noise, self._dtype = box, noise, np.dtype(dtype)
+    def __init__(self, options: Options, box: Box, noise: Noise, x0: Vector, dtype: type[np.floating[Any]]) -> None:
+        self._box, self._noise, self._dtype = box, noise, dtype
         self._ulp = float(np.finfo(self._dtype).eps)
         self._scheme = options.diff
         self._absolute = _given_steps("eps", options.eps, x0.size)
@@ -74,7 +74,7 @@ class Differences:
         steps = self._steps(x, stretch, central)
         g, signal = self._slopes(probe, x, f, steps, self._movable, central)
         # Rounding x alone disturbs f by the second term.
-        noise = self._noise.level(f) + self._ulp * np.nansum(abs(g * x)) * central
+        noise = self._noise.level(f) + self._ulp * float(np.nansum(abs(g * x))) * central
         low, aim, high = (noise * level for level in (CENTRAL_WINDOW if central else FORWARD_WINDOW))
         high = max(high, CENTRAL_WINDOW[-1] * self._noise.level(scale))
         redo = self._movable

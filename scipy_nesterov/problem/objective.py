@@ -52,19 +52,21 @@ class Objective:
         fun, jac = options.fun, options.jac
         if getattr(jac, "__self__", None) is fun and type(fun).__name__ == "MemoizeJac":
             # `minimize` hides jac=True behind a cache that ignores `args`, and would make our counts wrong.
-            fun, jac = fun.fun, True  # type: ignore[attr-defined]
+            fun, jac = fun.fun, True
         self._fun, self._jac = fun, jac if callable(jac) else None
         self._fused = self._jac is None and bool(jac)
         self.args = options.args if isinstance(options.args, tuple) else (options.args,)
 
         x0 = np.asarray(options.x0)
         self.size = x0.size
-        self.dtype = np.float32 if x0.dtype == np.float32 else np.float64
+        self.dtype: type[np.floating[Any]] = np.float32 if x0.dtype == np.float32 else np.float64
         self.box = Box(options.bounds, self.size, self.dtype)
         self.noise = Noise(self.dtype)
         self.differences = None
         if not (self._fused or self._jac):
-            self.differences = Differences(options, self.box, self.noise, self.admit(x0.astype(float).ravel()), self.dtype)
+            self.differences = Differences(
+                options, self.box, self.noise, self.admit(x0.astype(float).ravel()), self.dtype
+            )
 
         self.nfev = self.ngev = 0
         self.maxfun = math.inf if options.maxfun is None else options.maxfun

@@ -34,7 +34,9 @@ def find_snapshot(method: str, options: AnyOptions) -> tuple[Snapshot | None, An
         if storage.same_path(source, options.checkpoint) and not Path(source).expanduser().exists():
             return None, options
         snapshot = storage.load(Path(source).expanduser())
-    elif not isinstance(snapshot := getattr(source, "state", None), Snapshot):
+    elif isinstance(getattr(source, "state", None), Snapshot):
+        snapshot = source.state
+    else:
         raise ValueError("`resume` must be a checkpoint's path, or a result from a method of scipy_nesterov.")
     x = snapshot.data["point.x"]
     if snapshot.data["method"] != method:

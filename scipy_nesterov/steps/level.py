@@ -89,7 +89,7 @@ class Level(Rate):
             level = max(level, self.f_star)
         return polyak_step(self.beta1 * (f - level), m)
 
-    def observe(self, move: Secant) -> Point | None:
+    def observe(self, move: Secant, m: Vector) -> Point | None:
         self.count += 1
         self.phase += 1
         self.challenge += self.challenge > 0

@@ -37,8 +37,8 @@ class Rate(Protocol):
         """β₂."""
         return given
 
-    def observe(self, move: Secant) -> Point | None:
-        """Learn from a step. A returned point is the one to go on from, without momentum."""
+    def observe(self, move: Secant, m: Vector) -> Point | None:
+        """Learn from a step along m. A returned point is the one to go on from, without momentum."""
         return None
 
     def verdict(self) -> Stop | None:
@@ -87,7 +87,8 @@ class Momentum:
         return None
 
     def advance(self, point: Point, move: Secant) -> Point:
-        fresh_start = self.rate.observe(move)
+        assert self.m is not None
+        fresh_start = self.rate.observe(move, self.m)
         self._aim(fresh_start or move.end, None if fresh_start else self.m)
         return move.end
 

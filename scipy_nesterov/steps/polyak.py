@@ -12,6 +12,7 @@ from scipy_nesterov.vectors import Point, Secant, Vector, dot
 FIRST_WINDOW = 4  # batches
 PLATEAU = 0.9  # a loss that keeps this share of itself while the count of batches doubles has stopped falling
 FALSE_PLATEAU = 0.5  # removing the noise alone seldom cuts the loss to this share
+DECAY_POWER = 4  # the noise floor falls only in proportion to η, so most of the run should be spent on small steps
 DECAY_SPAN = 0.9  # the last share of the run; the rest has full steps, so that an early false alarm is free
 BELOW_BOUND = 1e-9  # relative to the first loss: further below `f_star` than rounding can explain
 
@@ -51,14 +52,18 @@ class BatchPolyak(Polyak):
 
 @dataclass
 class DecayingBatchPolyak(BatchPolyak):
-    """Scaled by (1 − k/K)² once the loss has reached a plateau.
+    """The default: the gap includes what earlier steps left open, and η decays once the loss stops falling.
+
+    The paper bounds ⟨m, x − x*⟩ below by the newest gap alone, although each step closes only 1/c of it. Carrying the
+    rest forward, as m carries the gradients, is a tighter bound (as in MoMo: Schaipp and others, 2024).
 
     Polyak steps shrink by themselves only if the data can be fitted exactly. Otherwise they leave the noise floor of
-    the paper's Theorem 2, which the decay removes.
+    the paper's Theorem 2, which scaling by (1 − k/K)⁴ removes.
     """
 
-    saved: ClassVar[tuple[str, ...]] = ("count", "total", "earlier", "plateau", "first_gap", "gap")
+    saved: ClassVar[tuple[str, ...]] = ("count", "total", "earlier", "plateau", "first_gap", "gap", "bound")
 
+    beta2: float
     batches: int  # K
     count: int = 0
     total: float = 0.0  # of the gaps since the count was last a power of two
@@ -66,17 +71,20 @@ class DecayingBatchPolyak(BatchPolyak):
     plateau: float = 0.0  # their mean when they stopped falling; 0 while they fall
     first_gap: float = math.nan
     gap: float = math.nan
+    bound: float = math.nan  # on ⟨m, x − x*⟩
 
     def start(self, point: Point) -> None:
         self.count, self.total, self.earlier, self.plateau = 0, 0.0, math.inf, 0.0
         self.first_gap = self.gap = point.f - self.f_star
+        self.bound = self.beta1 * self.gap
 
     def eta(self, f: float, m: Vector) -> float:
         remaining = (1 - self.count / self.batches) / DECAY_SPAN if self.plateau else 1.0
-        return max(super().eta(f, m), 0.0) * min(remaining, 1.0) ** 2
+        return min(polyak_step(max(self.bound, 0.0), m) / self.c, self.eta_max) * min(remaining, 1.0) ** DECAY_POWER
 
-    def observe(self, move: Secant) -> None:
+    def observe(self, move: Secant, m: Vector) -> None:
         self.gap = move.end.f - self.f_star
+        self.bound = self.beta1 * self.gap + self.beta2 * max(self.bound + dot(m, move.s), 0.0)
         self.count += 1
         self.total += self.gap
         if self.count & (self.count - 1):

@@ -36,7 +36,7 @@ class ConstantRate(Rate):
     def eta(self, f: float, m: Vector) -> float:
         return self.given
 
-    def observe(self, move: Secant) -> None:
+    def observe(self, move: Secant, m: Vector) -> None:
         self.f, self.promise = move.end.f, self.promise or -move.start_slope
         self.since_best = 0 if self.f < self.best_f else self.since_best + 1
         self.best_f = min(self.best_f, self.f)
@@ -76,7 +76,7 @@ class StableRate(Rate):
     def eta(self, f: float, m: Vector) -> float:
         return self.current
 
-    def observe(self, move: Secant) -> Point | None:
+    def observe(self, move: Secant, m: Vector) -> Point | None:
         uphill = move.end.f > move.start.f + self.noise.slack(move.start.f)
         change = self.beta1 * length(move.end.g - move.start.g)
         stable = length(move.s) / change if change else math.inf

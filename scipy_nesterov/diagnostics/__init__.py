@@ -1,0 +1,1 @@
+"""Accurate derivatives from numdifftools, for use before and after a run."""
