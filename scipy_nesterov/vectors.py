@@ -5,6 +5,7 @@ memory-bound work, above all on a busy machine. So BLAS only ever sees blocks th
 SciPy's wrappers do the level-1 work, because a call of one costs a third of a call of NumPy's.
 """
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
@@ -72,7 +73,7 @@ def dot(a: Vector, b: Vector) -> float:
 
 def largest(a: Vector) -> float:
     """The largest magnitude in a finite vector."""
-    return abs(float(a[idamax(a)]))
+    return math.fabs(a.item(idamax(a)))
 
 
 def length(a: Vector) -> float:

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from scipy_nesterov.control import stops
-from scipy_nesterov.control.stopping import SETTLED, PlainStopping
+from scipy_nesterov.control.stopping import PlainStopping, relative_change
 from scipy_nesterov.control.stops import Stop
+from scipy_nesterov.control.verdict import SETTLED
 from scipy_nesterov.control.yardstick import STUCK
 from scipy_nesterov.problem.batches import BatchObjective
 from scipy_nesterov.problem.options import Options
@@ -42,9 +43,8 @@ class EpochStopping(PlainStopping):
         self.gnorm = self.gradient_norm(point)
         self.epoch_loss += previous.f / self.objective.per_epoch
         if nit % self.objective.per_epoch == 0:
-            before, now = self.last_epoch_loss, self.epoch_loss
-            self.fall = abs(before - now) / max(abs(before), abs(now), 1.0)
-            self.last_epoch_loss, self.epoch_loss = now, 0.0
+            self.fall = relative_change(self.last_epoch_loss, self.epoch_loss)
+            self.last_epoch_loss, self.epoch_loss = self.epoch_loss, 0.0
 
     def conclude(self, last: Point, best: Point, stop: Stop) -> tuple[Point, Stop]:
         objective, first = self.objective, self.first or last

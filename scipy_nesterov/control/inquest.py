@@ -21,7 +21,9 @@ RUNGS = (1.0, 0.1, 0.01)  # shares of a nudge, at which the slope of f is measur
 AGREEMENT = 0.2  # between two measurements of a slope
 LEAST_SHIFT = 0.01  # an error in the slope matters if it moves the minimiser by this share of a nudge
 BIAS = 10.0  # times gtol; the curvature behind it is only an average over the variables
-UNREALISED = 100.0  # times the slack: a gain that a smooth f would have yielded to the line search
+ROUNDED = 1e-7  # a rounding error in the gradient that is well below ε
+BENT = 0.1  # a larger one is harmless if the curvature over a step shows at this share of the noise
+UNREALISED = 100.0  # a line search on a smooth f gains more than this fraction of what a parabola offers
 JUMP = 100.0  # times the slack: a rise that is no noise
 
 
@@ -32,6 +34,12 @@ class Inquest:
     @property
     def _slack(self) -> float:
         return self._objective.noise.slack(self._point.f)
+
+    @property
+    def _blur(self) -> float:
+        """The slack, and what the rounding of x adds to it."""
+        point = self._point
+        return self._slack + NOISE_MARGIN * self._objective.noise.precision * dot(abs(point.g), abs(point.x))
 
     @cached_property
     def _reach(self) -> float:
@@ -55,22 +63,29 @@ class Inquest:
         return not abs(move.defect) > FIT * abs(move.curvature) + self._slack
 
     def differences_suffice(self, gtol: float) -> bool:
-        """One call: whether the bias of forward differences, half a step times the curvature, is near gtol or below."""
+        """One call, for the curvature: whether both errors of forward differences are small enough to stop on."""
         differences = self._objective.differences
         assert differences
         if not differences.can_turn_central:
             return True
-        nudge = self._reach * self._direction
-        rise = self._rise(nudge)
-        unbiased = rise * largest(differences.steps(self._point.x)) <= BIAS * gtol * dot(nudge, nudge)
-        return unbiased and rise >= -self._slack and not differences.stretched
+        nudge, steps = self._reach * self._direction, differences.steps(self._point.x)
+        rise, noise = self._rise(nudge), self._objective.noise.level(self._point.f)
+        if not nudge.any() or rise < -self._slack:
+            return not nudge.any()
+        # A step is this share of a nudge, for each variable.
+        shares = steps[nudge != 0] / abs(nudge[nudge != 0])
+        truncation = rise * largest(shares / abs(nudge[nudge != 0])) / len(shares)
+        rounding_is_harmless = noise / steps.min() <= ROUNDED or rise * shares.min() ** 2 >= BENT * noise * len(shares)
+        return bool(truncation <= BIAS * gtol and rounding_is_harmless)
 
-    def slope_holds(self, stuck: Mask | None, trifle: float) -> bool:
-        """One call: whether f keeps falling over a whole nudge downhill."""
+    def offers_more(self, stuck: Mask | None, at_floor: bool) -> bool:
+        """One call: whether f keeps falling over a whole nudge downhill, or, `at_floor`, could fall measurably."""
         nudge = self._downhill(stuck)
-        if nudge is None or (stuck is None and -dot(self._point.g, nudge) <= trifle):
+        if nudge is None or (stuck is None and -dot(self._point.g, nudge) <= TRIFLE * self._scale):
             return False
-        return -math.inf < self._rise(nudge) < min(0.5 * dot(self._point.g, nudge), -self._slack)
+        rise = self._rise(nudge)
+        keeps_falling = -math.inf < rise < min(0.5 * dot(self._point.g, nudge), -self._slack)
+        return keeps_falling or (at_floor and not self._is_floor(nudge, rise, 0.0))
 
     def descend(self, stuck: Mask | None) -> Point | None:
         """A clearly lower point, by steepest descent in relative terms."""
@@ -97,6 +112,11 @@ class Inquest:
         )
         return sharper if sharper.is_finite() and (turned or not np.array_equal(sharper.g, point.g)) else None
 
+    def allow_for_noise(self) -> Point | None:
+        """`sharpen`, but only if f is far noisier than has been assumed."""
+        noisy = measure(self._rise, self._direction) > MUCH_NOISIER * self._objective.noise.level(self._point.f)
+        return self.sharpen(remeasure=True) if noisy else None
+
     def wrong_gradient(self) -> Stop | None:
         """A wrong gradient errs by opposite amounts in opposite directions, which a kink does not."""
         if self._objective.differences or not (ahead := self._slope_error(self._direction)):
@@ -106,21 +126,22 @@ class Inquest:
         claimed = dot(self._point.g, self._direction)
         return stops.wrong_gradient(claimed, claimed + ahead)
 
-    def fault(self, gnorm: float, gtol: float) -> Stop | None:
-        """What keeps the run from going on, unless that is the precision of f."""
+    def fault(self, gnorm: float, gtol: float, gained: float) -> Stop | None:
+        """What keeps the run from going on, unless that is the precision of f. `gained` is what `descend` found."""
         if stop := self.wrong_gradient():
             return stop
         if (nudge := self._downhill(None)) is None:
             return None
         far, near = self._rise(nudge), self._rise(RUNGS[-1] * nudge)
-        point = self._point
-        slack = self._slack + NOISE_MARGIN * self._objective.noise.precision * dot(abs(point.g), abs(point.x))
-        if not math.isfinite(near) or near > max(0.5 * far, JUMP * slack):
+        if not math.isfinite(near) or near > max(0.5 * far, JUMP * self._blur):
             return stops.edge(gnorm) if gnorm > gtol else None
-        # At the floor, the parabola through a nudge has nothing to offer. Beside a kink it promises much in vain.
-        promised = -dot(point.g, self._shifted(nudge) - point.x)
-        offer = promised * promised / (4 * (far + promised)) if far > -0.5 * promised else promised
-        return stops.kink(gnorm) if offer > UNREALISED * slack + TRIFLE * self._scale else None
+        return None if self._is_floor(nudge, far, gained) else stops.kink(gnorm)
+
+    def _is_floor(self, nudge: Vector, rise: float, gained: float) -> bool:
+        """At the floor, the parabola through a nudge has nothing to offer. Beside a kink it offers much, in vain."""
+        promised = -dot(self._point.g, self._shifted(nudge) - self._point.x)
+        offer = promised * (promised / (4 * (rise + promised))) if rise > -0.5 * promised else promised
+        return offer <= UNREALISED * (self._blur + gained) + TRIFLE * self._scale
 
     def _slope_error(self, direction: Vector) -> float:
         """The one-sided slope of f less what the gradient says; 0 unless that is steady and matters."""
@@ -136,7 +157,8 @@ class Inquest:
     def _downhill(self, stuck: Mask | None) -> Vector | None:
         g, sizes = self._objective.box.free_gradient(self._point), self._sizes
         if stuck is not None:
-            sizes = np.maximum(sizes, 1.0) * stuck  # a variable that has hardly moved has not shown its size
+            # A variable that has hardly moved has not shown its size. Take 1, unless its slope says much less.
+            sizes = np.where(stuck, np.maximum(sizes, np.fmin((self._scale or math.inf) / abs(g), 1.0)), 0.0)
         relative = g * sizes
         steepest = largest(relative)
         return -self._reach * sizes * (relative / steepest) if 0 < steepest < math.inf else None

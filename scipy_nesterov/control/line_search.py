@@ -89,7 +89,7 @@ class LineSearch:
         assert differences
         slack = objective.noise.slack(origin.f)
         best_x, best_f, best_step, stretch = None, origin.f, 0.0, 1.0
-        step, too_long = 1.0, math.inf
+        step, too_long, near_enough = 1.0, math.inf, min(NEAR_ENOUGH, 1 + self.c2)
         for _ in range(self.maxls):
             if not (trial := self._trial(origin, direction, step, may_grow=too_long == math.inf)):
                 break
@@ -107,7 +107,7 @@ class LineSearch:
                 step = _interpolate(_Sample(0.0, origin.f, promised / step), _Sample(step, f, math.nan))
                 continue
             step = min(stretch * best_step, math.sqrt(best_step * too_long))
-            if 1 / NEAR_ENOUGH < step / best_step < NEAR_ENOUGH or origin.f - best_f <= slack:
+            if 1 / near_enough < step / best_step < near_enough or origin.f - best_f <= slack:
                 break
         if best_x is None:
             return None

@@ -94,11 +94,11 @@ def stalled(gnorm: float, gtol: float) -> Stop:
     )
 
 
-def diverged(eta: float, f: float, best: float) -> Stop:
+def diverged(f: float, earlier: float) -> Stop:
     return Stop(
         NO_PROGRESS,
-        f"ABNORMAL: THE ITERATES DIVERGE. f is {f:.3g}, against {best:.3g} at best. `eta`={eta:g} is too large: lower "
-        "it, or let the default variant choose it.",
+        f"ABNORMAL: THE ITERATES DIVERGE. f has risen from {earlier:.3g} to {f:.3g}. Use a smaller step or less "
+        "momentum, or the default options.",
     )
 
 

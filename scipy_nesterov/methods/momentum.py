@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from scipy_nesterov.control.epochs import EpochStopping
-from scipy_nesterov.control.stopping import GuardedStopping, PlainStopping
+from scipy_nesterov.control.stopping import PlainStopping
+from scipy_nesterov.control.verdict import GuardedStopping
 from scipy_nesterov.methods.method import method
 from scipy_nesterov.problem.batches import BatchObjective
 from scipy_nesterov.problem.objective import Objective

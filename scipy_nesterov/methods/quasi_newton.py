@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from numpy.typing import ArrayLike
 
 from scipy_nesterov.control.line_search import LineSearch
-from scipy_nesterov.control.stopping import GuardedStopping, PlainStopping
+from scipy_nesterov.control.stopping import PlainStopping
+from scipy_nesterov.control.verdict import GuardedStopping
 from scipy_nesterov.methods.method import method
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.problem.options import Options, check_choice, check_count, check_number

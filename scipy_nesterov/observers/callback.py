@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 
-import numpy as np
 from scipy.optimize import OptimizeResult
 
 from scipy_nesterov.control import stops
@@ -16,16 +15,18 @@ def notifier(run: Run, callback: Callable[..., object]) -> Callable[[], None]:
     except ValueError:  # some built-ins, such as `deque.append`, have no signature
         wants_result = False
 
+    def call() -> None:
+        point = run.point
+        if wants_result:
+            counts = {"nit": run.nit, "nfev": run.objective.nfev, "ngev": run.objective.ngev}
+            so_far = OptimizeResult(x=point.x.copy(), fun=point.f, jac=point.reported_gradient(), **counts)
+            callback(intermediate_result=so_far)
+        else:
+            callback(point.x.copy())
+
     def notify() -> None:
-        point, objective = run.point, run.objective
         try:
-            with np.errstate(**objective.user_errors):
-                if wants_result:
-                    counts = {"nit": run.nit, "nfev": objective.nfev, "ngev": objective.ngev}
-                    so_far = OptimizeResult(x=point.x.copy(), fun=point.f, jac=point.reported_gradient(), **counts)
-                    callback(intermediate_result=so_far)
-                else:
-                    callback(point.x.copy())
+            run.objective.as_user(call)
         except StopIteration:
             raise stops.Halt(stops.CALLBACK) from None
 

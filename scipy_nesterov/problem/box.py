@@ -68,7 +68,7 @@ def _parse(bounds: Any, size: int) -> tuple[Vector, Vector]:
         if isinstance(bounds, Bounds):
             lows, highs = bounds.lb, bounds.ub
         else:
-            lows, highs = bounds.T if hasattr(bounds, "ndim") and bounds.ndim == 2 else zip(*bounds, strict=True)
+            lows, highs = np.asarray(bounds).T if getattr(bounds, "ndim", 0) == 2 else zip(*bounds, strict=True)
         lower, upper = np.broadcast_arrays(_side(lows, -np.inf), _side(highs, np.inf))
     except (TypeError, ValueError) as error:
         raise ValueError("`bounds` must be a Bounds, or one (min, max) pair of numbers for each variable.") from error

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from scipy_nesterov.problem.box import Box
-from scipy_nesterov.problem.noise import DOUBLE, Noise
+from scipy_nesterov.problem.noise import Noise
 from scipy_nesterov.problem.options import Options
 from scipy_nesterov.problem.returns import as_value
 from scipy_nesterov.vectors import Mask, Point, Vector
@@ -26,9 +26,10 @@ RETREATS = 8  # tenfold each, from a wall
 # difference, for central ones the second. It is left alone inside the window, and else aimed at the middle figure.
 FORWARD_WINDOW = (1e2, 1e3, np.inf)
 CENTRAL_WINDOW = (1e2, 1e4, 1e9)
+WELL_RESOLVED = 1e7  # a first difference this far above the noise needs no longer step, however straight f is
 FITTING_ROUNDS = 5
-BOLDEST_REFIT = 1e3
-GROWN = 3.0
+BOLDEST_REFIT = 1e3  # the factor on a central step in one round; on a forward one, its square root
+GROWN = 3.0  # a slope that a longer step multiplies by this is not a slope
 
 
 class Differences:
@@ -52,11 +53,6 @@ class Differences:
     def can_turn_central(self) -> bool:
         return self._scheme is None and not self.central
 
-    @property
-    def stretched(self) -> bool:
-        """Whether f is too coarse for the usual steps."""
-        return self._noise.precision > DOUBLE or bool(self.stretch.max() > 1)
-
     def gradient(self, probe: Probe, x: Vector, f: float) -> Vector:
         """NaN where a variable is fixed, or f is not finite on either side of it."""
         if self._scheme == "cs":
@@ -79,7 +75,7 @@ class Differences:
         high = max(high, CENTRAL_WINDOW[-1] * self._noise.level(scale))
         redo = self._movable
         for _ in range(FITTING_ROUNDS if self._fits_steps else 0):
-            weak = (signal <= low) & ~(abs(g) * steps > high)
+            weak = (signal <= low) & ~(abs(g) * steps > WELL_RESOLVED * noise)
             factor = np.nan_to_num((aim / signal) ** (0.5 if central else 1.0), nan=np.inf)
             proposed = stretch * factor.clip(1 / BOLDEST_REFIT, BOLDEST_REFIT if central else BOLDEST_REFIT**0.5)
             new_steps = self._steps(x, proposed, central)
@@ -89,7 +85,7 @@ class Differences:
                 break
             new_g, new_signal = self._slopes(probe, x, f, new_steps, redo, central)
             # A forward slope that grows with its step is curvature: the component was simply near zero.
-            redo &= np.isfinite(new_g) & (central | (abs(new_g) <= GROWN * (abs(g) + noise / steps)))
+            redo &= np.isfinite(new_g) & (central | (abs(new_g) <= GROWN * (abs(g) + GROWN * noise / steps)))
             stretch, steps = np.where(redo, proposed, stretch), np.where(redo, new_steps, steps)
             g, signal = np.where(redo, new_g, g), np.where(redo, new_signal, signal)
         # A variable on which f does not depend here says nothing about its step.

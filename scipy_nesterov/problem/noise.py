@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scipy_nesterov.vectors import Vector
+from scipy_nesterov.vectors import Vector, length
 
 DOUBLE, SINGLE = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
 SUM_ROUNDING = 1000 * DOUBLE  # a long sum, or one with cancellation, is seldom good to its last three digits
@@ -34,7 +34,8 @@ class Noise:
 
     def slack(self, f: float) -> float:
         """A change in f that could be error alone."""
-        return max(SUM_ROUNDING * abs(f), NOISE_MARGIN * self.precision * abs(f), NOISE_MARGIN * self.measured)
+        rounding = abs(f) * (SUM_ROUNDING if self.precision == DOUBLE else NOISE_MARGIN * SINGLE)
+        return max(rounding, NOISE_MARGIN * self.measured) if self.measured else rounding
 
 
 def measure(value: Callable[[Vector], float], direction: Vector) -> float:
@@ -48,6 +49,6 @@ def measure(value: Callable[[Vector], float], direction: Vector) -> float:
         if len(set(values)) > SAMPLES // 2:
             break
     differences = np.diff(values, ORDER)
-    deviation = float(np.median(abs(differences)) / ORDER_GAIN)
+    deviation = length(differences) / len(differences) ** 0.5 / ORDER_GAIN
     # What is left of a smooth function keeps its sign.
-    return deviation if differences.min() < 0 < differences.max() and np.isfinite(deviation) else 0.0
+    return deviation if differences.min() < 0 < differences.max() and np.isfinite(differences).all() else 0.0

@@ -38,9 +38,17 @@ class _Probe:
     x: NDArray[Any]
 
     def __call__(self, change: tuple[int, complex]) -> Any:
-        x = self.x.copy()
-        x[change[0]] = change[1]
-        return self.fun(x, *self.args)
+        return self.fun(_changed(self.x, change), *self.args)
+
+
+def _changed(x: NDArray[Any], change: tuple[int, complex]) -> NDArray[Any]:
+    x = x.copy()
+    x[change[0]] = change[1]
+    return x
+
+
+def _call(function: Callable[..., Any], *args: Any) -> Any:
+    return function(*args)
 
 
 class Objective:
@@ -75,7 +83,7 @@ class Objective:
         self._map: Map | None = None
         self._last: _Visit | None = None
         # The solver runs with floating-point warnings off. The user's code gets the settings that it came with.
-        self.user_errors: dict[str, Any] = dict(np.geterr())
+        self.as_user: Callable[..., Any] = np.errstate(**np.geterr())(_call)
 
     def open(self, resources: ExitStack) -> None:
         if self.differences:
@@ -103,7 +111,7 @@ class Objective:
             assert self._jac
             self.check_budgets(calls=0)
             self.ngev += 1
-            visit.g = as_gradient(self._call(self._jac, x), self.size)
+            visit.g = as_gradient(self.as_user(self._jac, x.astype(self.dtype), *self.args), self.size)
         return self._point(x, visit.f, visit.g)
 
     def differentiate(self, x: Vector, f: float, scheme: Callable[..., Vector]) -> Point:
@@ -120,13 +128,15 @@ class Objective:
     def _visit(self, x: Vector) -> _Visit:
         last = self._last
         # One component settles nearly every comparison.
-        if last and (last.x is x or (last.x[0] == x[0] and np.array_equal(last.x, x))):
+        if last and (last.x is x or (last.x.item(0) == x.item(0) and np.array_equal(last.x, x))):
             return last
+        if not math.isfinite(dot(x, x)):  # a step has overflowed
+            return _Visit(x, math.nan)
         self.check_budgets(calls=1)
         last = self._last = None  # frees two vectors for the objective to use
         self.nfev += 1
         self.ngev += self._fused
-        value, g = self._call(self._fun, x), None
+        value, g = self.as_user(self._fun, x.astype(self.dtype), *self.args), None
         if self._fused:
             value, gradient = as_pair(value)
         if not isinstance(value, float):
@@ -137,29 +147,28 @@ class Objective:
         self._last = _Visit(x, f, g)
         return self._last
 
-    def _call(self, function: Callable[..., Any], x: Vector) -> Any:
-        copy = x.astype(self.dtype)
-        with np.errstate(**self.user_errors):
-            return function(copy, *self.args)
-
     def _probe(self, x: NDArray[Any], changes: list[tuple[int, Any]]) -> list[Any]:
         """What `fun` returns at x after each change in turn. None is tried unless all can be afforded."""
+        last = self._last
+        if last and last.x[changes[0][0]] == changes[0][1] and np.array_equal(last.x, _changed(x, changes[0])):
+            return [last.f, *self._probe(x, changes[1:])] if changes[1:] else [last.f]
         self.check_budgets(calls=len(changes))
-        probe = _Probe(self._fun, self.args, x)
-        returned = []
-        with np.errstate(**self.user_errors):
-            if self._map:
-                self.nfev += len(changes)
-                returned = list(self._map(probe, changes))
-            else:
-                for change in changes:
-                    if self.maxtime is not None:
-                        self.check_budgets(calls=1)
-                    self.nfev += 1
-                    returned.append(probe(change))
+        returned: list[Any] = self.as_user(self._run_probes, _Probe(self._fun, self.args, x), changes)
         if x.dtype.kind == "f":
-            self._last = _Visit(x.astype(float), as_value(returned[-1]))
-            self._last.x[changes[-1][0]] = changes[-1][1]
+            self._last = _Visit(_changed(x.astype(float, copy=False), changes[-1]), as_value(returned[-1]))
+        return returned
+
+    def _run_probes(self, probe: _Probe, changes: list[tuple[int, Any]]) -> list[Any]:
+        if self._map:
+            self.nfev += len(changes)
+            return list(self._map(probe, changes))
+        returned = []
+        for change in changes:
+            if self.maxtime is not None:
+                self.check_budgets(calls=1)
+            self.nfev += 1
+            value = probe(change)
+            returned.append(value if isinstance(value, float) else np.array(value))  # it may be a reused buffer
         return returned
 
     def _point(self, x: Vector, f: float, g: Vector) -> Point:

@@ -64,8 +64,8 @@ def begin(run: Run, options: Options, snapshot: Snapshot | None) -> None:
         return
     if snapshot:
         snapshot.restore(run.step, "step.")
-    run.step.start(run.point)
     run.stopping.start(run.point)
+    run.step.start(run.point)
 
 
 def _same_problem(run: Run, snapshot: Snapshot) -> bool:

@@ -52,11 +52,13 @@ class DenseMemory:
             ghg = dot(g, self.apply(g))
             if ghg > 0:
                 tau, phi = _self_scaling(move.start_slope / ghg * move.start_slope / sy, yhy / sy, len(s))
-        scale = self.scale / tau
-        # H₊ − H / τ = a·ssᵀ + b·(s·Hyᵀ + Hy·sᵀ) + c·Hy·Hyᵀ, applied in one pass over the matrix.
-        a, b, c = (1 + phi * yhy / (tau * sy)) / sy, -phi / (tau * sy), (phi - 1) / (tau * yhy)
-        partners = np.array([daxpy(hy, 0.5 * a * s, len(s), b), 0.5 * c * hy])
-        self.matrix = dsyr2k(1 / scale, np.array([s, hy]).T, partners.T, 1.0, self.matrix, overwrite_c=True)
+        if not (tau > 0 and 0 < (scale := self.scale / tau) < math.inf):
+            return
+        # H₊ − H / τ = a·ssᵀ + b·(s·uᵀ + u·sᵀ) + c·uuᵀ with u = Hy / τ, applied in one pass over the matrix.
+        a, b, c = (1 + phi * (yhy / sy) / tau) / sy, -phi / sy, (phi - 1) * tau / yhy
+        u = hy / tau
+        partners = np.array([daxpy(u, 0.5 * a * s, len(s), b), 0.5 * c * u])
+        self.matrix = dsyr2k(1 / scale, np.array([s, u]).T, partners.T, 1.0, self.matrix, overwrite_c=True)
         self.scale, self.empty = scale, False
         if not 1e-50 < scale < 1e50:  # folded in long before it could overflow
             self.matrix *= scale

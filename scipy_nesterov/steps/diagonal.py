@@ -10,6 +10,9 @@ from scipy_nesterov.vectors import Vector, blocks, dot
 DECAY = 0.9  # of the sums and of the score: they remember about ten pairs
 PRIOR = 0.01  # the weight of the ratio's old value, which is all that an unmoved variable has
 CLEAR_LEAD = 4.0  # the ratio misleads on coupled problems, so it is used only while its score is this far ahead
+# A refresh costs as much as the rest of an update. Unless the ratio leads, it is done for the first pairs and then
+# for every third.
+EAGER, STRIDE = 8, 3
 REMOVED = 0.999  # the share of the BFGS update's negative term that is applied, so that no entry reaches zero
 
 
@@ -23,7 +26,7 @@ class Diagonal:
     - `ratio`, √(Σs² / Σy²) for each variable, which learns a badly scaled problem in a few steps.
     """
 
-    saved = ("table", "scale", "bfgs_scale", "lead")
+    saved = ("table", "scale", "bfgs_scale", "lead", "pairs")
 
     def __init__(self, size: int, learn: bool) -> None:
         self._learn, self._blocks = learn, blocks(size)
@@ -32,20 +35,24 @@ class Diagonal:
 
     @property
     def diagonal(self) -> Vector:
-        row: Vector = self.table[int(self.lead > CLEAR_LEAD)]
+        row: Vector = self.table[1 if self.lead > CLEAR_LEAD else 0]
         return row
 
     def reset(self, diagonal: Vector | float) -> None:
         self.table[:2], self.table[2:] = diagonal, 0.0
-        self.scale, self.bfgs_scale, self.lead = 1.0, 0.0, 0.0
+        self.scale, self.bfgs_scale, self.lead, self.pairs = 1.0, 0.0, 0.0, 0
 
     def update(self, s: Vector, y: Vector) -> None:
         """Learn from a pair with sᵀy = 1."""
-        y_h0_y = self._refresh(s, y) if self._learn else dot(y, y)
-        if 0 < y_h0_y < math.inf:
-            self.scale = 1 / y_h0_y
+        self.pairs += 1
+        if self._learn and (self.pairs <= EAGER or self.lead > 0 or self.pairs % STRIDE == 0):
+            y_h0_y = self._refresh(s, y)
         else:
+            y_h0_y = dot(y, self.diagonal * y)
+        if not 0 < y_h0_y < math.inf:  # the estimates have overflowed
             self.reset(1.0)
+            y_h0_y = dot(y, y)
+        self.scale = 1 / y_h0_y if y_h0_y else 1.0
 
     def _refresh(self, s: Vector, y: Vector) -> float:
         """Update both estimates, in two sweeps over blocks that stay in cache. Returns yᵀDy for the chosen one."""

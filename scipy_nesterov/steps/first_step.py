@@ -1,5 +1,7 @@
 """How to begin, when nothing is known about the curvature."""
 
+import math
+
 import numpy as np
 
 from scipy_nesterov.vectors import Point, Vector, dot, length
@@ -18,9 +20,14 @@ def units_of(point: Point) -> Vector | None:
     if np.count_nonzero(known) < 2:
         return None
     x, g = np.log10(abs(point.x[known])), np.log10(abs(point.g[known]))
-    if g.std() - (g + x).std() < UNITS_EVIDENCE:
+    if _spread(g) - _spread(g + x) < UNITS_EVIDENCE:
         return None
     return np.where(point.x != 0, abs(point.x), 10 ** x.mean())
+
+
+def _spread(values: Vector) -> float:
+    deviations = values - values.sum() / len(values)
+    return math.sqrt(dot(deviations, deviations) / len(values))
 
 
 def first_step(point: Point, direction: Vector, units: Vector | None) -> Vector:

@@ -15,6 +15,7 @@ from scipy_nesterov.vectors import Point, Secant, Vector, dot, length
 
 FIRST_STEP = 0.1  # relative to x
 DEEPEN, RAISE = 1.5, 0.5  # factors on the depth, when a phase gets halfway down and when it does not
+REOPEN = 100.0  # times the slack: the least depth to go on with after a stall
 LEAST_BETA = 0.5
 SMOOTH = 0.05  # the largest defect, relative to sᵀy, of a step that crossed no kink
 ROUGH_MEMORY = 4  # a step between kinks can look smooth by chance, but seldom this many in a row
@@ -69,7 +70,7 @@ class Level(Rate):
         if gain >= 0:
             self.best = point
         if not self.trusted:
-            self._estimate(max(gain, self.depth))
+            self._estimate(max(gain, self.depth, REOPEN * self.noise.slack(point.f)))
 
     def beta(self, g: Vector, m: Vector, given: float) -> float:
         if not self.adapts_beta:

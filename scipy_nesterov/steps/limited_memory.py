@@ -1,5 +1,7 @@
 """The inverse Hessian as the last m curvature pairs over a diagonal H0."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg.blas import daxpy, dscal
@@ -30,7 +32,9 @@ class LimitedMemory:
             raise ValueError(
                 f"`maxcor`={capacity} with {size} variables needs {gigabytes:,.0f} GB, which does not fit in memory."
             ) from error
-        self._blocks = blocks(size)
+        self._capacity, self._blocks = capacity, blocks(size)
+        # `dot` is the cheaper call, but it would copy a block that is not contiguous.
+        self._times: Callable[..., Vector] = np.ndarray.dot if len(self._blocks) == 1 else np.matmul
         self.h0 = Diagonal(size, learn_diagonal)
         self.newest = -1
         self._use(0)
@@ -41,37 +45,38 @@ class LimitedMemory:
 
     def clear(self, diagonal: Vector | float) -> None:
         self.h0.reset(diagonal)
+        self._r_inverse[:] = 0.0
         self.newest = -1
         self._use(0)
 
     def add(self, move: Secant, y: Vector, correction: float = 1.0) -> None:
         """Store the pair (s, correction · y)."""
-        row = self.newest = (self.newest + 1) % len(self._r_inverse)
+        row = self.newest = (self.newest + 1) % self._capacity
         if row == self.count:
             self._use(row + 1)
-        unit = (correction * move.curvature) ** -0.5
-        s, y = np.multiply(move.s, unit, out=self.s[row]), np.multiply(y, correction * unit, out=self.y[row])
-        self.r_inverse[row] = self.r_inverse[:, row] = 0.0
-        self.r_inverse[:, row] = dscal(-1.0, self.r_inverse.dot(self._project(self.s, y)))
-        self.r_inverse[row, row] = 1.0
+        unit, r_inverse = (correction * move.curvature) ** -0.5, self.r_inverse
+        s, y = np.multiply(move.s, unit, self.s[row]), np.multiply(y, correction * unit, self.y[row])
+        r_inverse[row] = 0.0
+        r_inverse[:, row] = dscal(-1.0, r_inverse.dot(self._s_times(y)))
+        r_inverse[row, row] = 1.0
         self.h0.update(s, y)
 
     def apply(self, g: Vector, factor: float = 1.0) -> Vector:
         """factor · Hg."""
-        scale, diagonal = factor * self.h0.scale, self.h0.diagonal
-        if not self.count:
-            return scale * diagonal * g
-        u = self.r_inverse.dot(self._project(self.s, g))
-        weights, remainder = -scale * u, dscal(factor, u)
-        product = np.empty(len(g))
-        for block in self._blocks:  # both products with Y, while its block is in cache
-            y, q = self.y[:, block], product[block]
-            daxpy(g[block], np.matmul(weights, y, out=q), len(q), scale)
-            q *= diagonal[block]
-            remainder -= y @ q
+        count, scale, diagonal, times = self.count, self.h0.scale, self.h0.diagonal, self._times
+        if not count:
+            return factor * scale * diagonal * g
+        u = self.r_inverse.dot(self._s_times(g))
+        product, remainder = np.empty(len(g)), u.copy()
+        for block, _, y in self._panels:  # both products with Y, while its block is in cache
+            q = times(u, y, product[block])
+            daxpy(g[block], q, len(q), -1.0)
+            q *= diagonal[block]  # so far it is −q / scale
+            daxpy(times(y, q), remainder, count, scale)
         weights = remainder.dot(self.r_inverse)
-        for block in self._blocks:
-            daxpy(weights @ self.s[:, block], product[block])
+        for block, s, _ in self._panels:
+            q = dscal(-factor * scale, product[block])
+            daxpy(times(weights, s), q, len(q), factor)
         return product
 
     def inverse_hessian(self) -> "InverseHessian":
@@ -79,7 +84,7 @@ class LimitedMemory:
 
     def after_restore(self) -> None:
         """Move the restored pairs into the ring, which may be of another size than the one that they came from."""
-        s, y, r_inverse, capacity = self.s, self.y, self.r_inverse, len(self._r_inverse)
+        s, y, r_inverse, capacity = self.s, self.y, self.r_inverse, self._capacity
         rows = np.arange(self.count)
         if self.count != capacity:
             rows = np.roll(rows, -1 - self.newest)[-capacity:]
@@ -89,19 +94,26 @@ class LimitedMemory:
 
     def _use(self, count: int) -> None:
         self.count = count
-        self.s, self.y = self._ring[:, :count]
+        self.s, self.y = self._ring[0, :count], self._ring[1, :count]
         self.r_inverse = self._r_inverse[:count, :count]
+        self._cut_panels()
 
-    def _project(self, rows: Vector, vector: Vector) -> Vector:
-        first, *others = self._blocks
-        total = rows[:, first] @ vector[first]
-        for block in others:
-            total += rows[:, block] @ vector[block]
+    def _cut_panels(self) -> None:
+        self._panels = [(block, self.s[:, block], self.y[:, block]) for block in self._blocks]
+
+    def _s_times(self, vector: Vector) -> Vector:
+        total = np.zeros(self.count)
+        for block, s, _ in self._panels:
+            daxpy(self._times(s, vector[block]), total)
         return total
 
     def __getstate__(self) -> dict[str, object]:
-        """Without the ring, since a pickle would hold it and the views of it as separate copies."""
-        return {name: value for name, value in vars(self).items() if name != "_ring"}
+        """The pairs once, rather than as the ring and each view of it. The copy can still `apply`."""
+        return vars(self) | {"_ring": None, "_panels": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._cut_panels()
 
 
 class InverseHessian(LinearOperator):

@@ -79,7 +79,7 @@ class Momentum:
         for _ in range(RETREATS if self.retreats else 1):
             x = -eta * m
             x += origin.x
-            if not np.isfinite(x).all() or (end := self._evaluate(self.objective.admit(x), origin)) is None:
+            if (end := self._evaluate(self.objective.admit(x), origin)) is None:
                 return None
             if end.is_finite() and not (self.retreats and end.f > WALL * max(abs(origin.f), 1.0)):
                 return secant(origin, end)

@@ -1,8 +1,10 @@
 """Polyak's rule for η as published, for a whole objective and for batches."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
+
+import numpy as np
 
 from scipy_nesterov.control import stops
 from scipy_nesterov.control.stops import Stop
@@ -58,43 +60,46 @@ class DecayingBatchPolyak(BatchPolyak):
     rest forward, as m carries the gradients, is a tighter bound (as in MoMo: Schaipp and others, 2024).
 
     Polyak steps shrink by themselves only if the data can be fitted exactly. Otherwise they leave the noise floor of
-    the paper's Theorem 2, which scaling by (1 − k/K)⁴ removes.
+    the paper's Theorem 2, and a bias, since each batch sets its own step. So on a plateau η is the mean step there,
+    the same for every batch, times (1 − k/K)⁴.
     """
 
-    saved: ClassVar[tuple[str, ...]] = ("count", "total", "earlier", "plateau", "first_gap", "gap", "bound")
+    saved: ClassVar[tuple[str, ...]] = ("count", "first_gap", "gap", "bound", "sums", "earlier", "plateau", "steady")
 
     beta2: float
     batches: int  # K
     count: int = 0
-    total: float = 0.0  # of the gaps since the count was last a power of two
-    earlier: float = math.inf  # their mean in the window before
-    plateau: float = 0.0  # their mean when they stopped falling; 0 while they fall
     first_gap: float = math.nan
     gap: float = math.nan
     bound: float = math.nan  # on ⟨m, x − x*⟩
+    sums: Vector = field(default_factory=lambda: np.zeros(3))  # of gap, bound and ‖m‖², since k was a power of two
+    earlier: float = math.inf  # the mean gap in the window before
+    plateau: float = 0.0  # the mean gap when it stopped falling; 0 while it falls
+    steady: float = math.nan  # η on the plateau
 
     def start(self, point: Point) -> None:
-        self.count, self.total, self.earlier, self.plateau = 0, 0.0, math.inf, 0.0
+        self.count, self.sums, self.earlier, self.plateau = 0, np.zeros(3), math.inf, 0.0
         self.first_gap = self.gap = point.f - self.f_star
         self.bound = self.beta1 * self.gap
 
     def eta(self, f: float, m: Vector) -> float:
-        remaining = (1 - self.count / self.batches) / DECAY_SPAN if self.plateau else 1.0
-        return min(polyak_step(max(self.bound, 0.0), m) / self.c, self.eta_max) * min(remaining, 1.0) ** DECAY_POWER
+        eta = min(polyak_step(max(self.bound, 0.0), m) / self.c, self.eta_max)
+        remaining = (1 - self.count / self.batches) / DECAY_SPAN
+        return min(eta, self.steady * remaining**DECAY_POWER) if self.plateau and remaining < 1 else eta
 
     def observe(self, move: Secant, m: Vector) -> None:
+        self.count += 1
+        self.sums += self.gap, self.bound, dot(m, m)
         self.gap = move.end.f - self.f_star
         self.bound = self.beta1 * self.gap + self.beta2 * max(self.bound + dot(m, move.s), 0.0)
-        self.count += 1
-        self.total += self.gap
         if self.count & (self.count - 1):
             return
-        mean, self.total = self.total / max(self.count // 2, 1), 0.0
-        if mean < FALSE_PLATEAU * self.plateau:
+        gap, bound, square = (self.sums / max(self.count // 2, 1)).tolist()
+        if gap < FALSE_PLATEAU * self.plateau:
             self.plateau = 0.0
-        elif not self.plateau and self.count >= 2 * FIRST_WINDOW and mean > PLATEAU * self.earlier:
-            self.plateau = mean
-        self.earlier = mean
+        elif not self.plateau and self.count >= 2 * FIRST_WINDOW and gap > PLATEAU * self.earlier and square:
+            self.plateau, self.steady = gap, min(bound / square / self.c, self.eta_max)
+        self.earlier, self.sums = gap, np.zeros(3)
 
     def verdict(self) -> Stop | None:
         if self.gap < -BELOW_BOUND * abs(self.first_gap):

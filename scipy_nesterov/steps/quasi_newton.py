@@ -121,12 +121,11 @@ class SafeguardedQuasiNewton(QuasiNewton):
             # f(z) is a guess, so there is nothing to search against: the unit step gets one try.
             x = self._direction(self.z)
             x += self.z.x
-            if math.isfinite(x.sum()):
-                move = secant(self.z, self.objective.evaluate(self.objective.admit(x)))
-                lower = -math.inf < move.end.f <= point.f and math.isfinite(move.end_slope)
-                if move.start_slope < 0 and (lower or is_quadratic(move, self._rounding(move))):
-                    return move
-                del move
+            move = secant(self.z, self.objective.evaluate(self.objective.admit(x)))
+            lower = -math.inf < move.end.f <= point.f and math.isfinite(move.end_slope)
+            if move.start_slope < 0 and (lower or is_quadratic(move, self._rounding(move))):
+                return move
+            del move, x  # at large n, the objective needs the room
         return self._line_search(point)
 
     def advance(self, point: Point, move: Secant) -> Point | None:

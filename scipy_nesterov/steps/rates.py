@@ -45,10 +45,10 @@ class ConstantRate(Rate):
         excess, descent = self.f - self.best_f, self.first_f - self.best_f
         blown_up = excess > BLOW_UP * max(self.promise, descent) > 0
         wandering = self.since_best > self.patience and excess > UNSETTLED * descent
-        return stops.diverged(self.given, self.f, self.best_f) if blown_up or wandering else None
+        return stops.diverged(self.f, self.best_f) if blown_up or wandering else None
 
     def explain(self, stop: Stop, f: float) -> Stop:
-        if stop.status != stops.NO_PROGRESS or "`eta`" in stop.message:
+        if stop.status != stops.NO_PROGRESS:
             return stop
         return stop.plus(f"`eta`={self.given:g} may not suit this problem; the default variant can choose it.")
 

@@ -1,0 +1,135 @@
+"""The default stopping rule: a small gradient is only a claim, and a stall is examined for its cause."""
+
+import math
+
+from scipy_nesterov.control import stops
+from scipy_nesterov.control.inquest import Inquest
+from scipy_nesterov.control.stopping import GTOL, PlainStopping, Remedy
+from scipy_nesterov.control.stops import Stop
+from scipy_nesterov.control.yardstick import Yardstick
+from scipy_nesterov.problem.objective import Objective
+from scipy_nesterov.problem.options import Options
+from scipy_nesterov.vectors import Point
+
+# The relative distance to the minimiser at which x has settled. Where the gradient is far below ε, or still above it,
+# ε has no say in these units, and the second figure applies.
+SETTLED, SETTLED_ALONE = 1e-5, 1e-7
+FAR_BELOW = 0.01
+AT_FLOOR = 0.1  # f is at its floor once it has not measurably changed for this share of the method's patience
+STALE = 1e3  # the noise is measured again once f has fallen by this many times its slack
+WORTH_A_FAULT = 1e-4  # the share of the scale of f that a detour must gain, for a run to go on past a fault
+NOISE_DUE = 100  # an iteration. A method with no line search never stalls on differences that are mere noise.
+MOST_DETOURS = 20
+
+
+class GuardedStopping(PlainStopping):
+    saved = (*PlainStopping.saved, "yardstick", "settled", "unresolved", "idle", "f_mark", "gnorm_mark", "detours")
+
+    def __init__(
+        self, options: Options, objective: Objective, patience: int, norm: float = math.inf, xrtol: float = 0.0
+    ) -> None:
+        super().__init__(options, objective, norm, xrtol)
+        self._trusts_gtol = self.given_gtol is not None
+        self._patience, self._at_floor = patience, AT_FLOOR * patience
+        self.yardstick = Yardstick(objective.size)
+        self.settled = False
+        self.unresolved = 0  # iterations in a row over which f changed by less than it can resolve
+        self.idle = 0  # iterations since f passed its mark, or the gradient half of its own
+        self.f_mark = self.gnorm_mark = math.inf
+        self.detours = 0
+
+    def start(self, point: Point) -> None:
+        super().start(point)
+        self.yardstick.start(point)
+        self.f_mark, self.gnorm_mark = point.f, self.gnorm
+        self.settled = self.gnorm <= GTOL  # no step has suggested otherwise
+
+    def record(self, previous: Point, point: Point, nit: int) -> None:
+        super().record(previous, point, nit)
+        f, gnorm, noise, yardstick = point.f, self.gnorm, self.objective.noise, self.yardstick
+        if point.x is previous.x:
+            self.settled = self.settled and gnorm <= GTOL
+            self.idle = self.unresolved = 0
+            return
+        yardstick.record(point, nit)
+        self.idle += 1
+        if f < self.f_mark - noise.level(f) - yardstick.trifle(f):
+            self.f_mark, self.idle = f, 0
+        if gnorm < 0.5 * self.gnorm_mark:
+            self.gnorm_mark, self.idle = gnorm, 0
+        self.unresolved = self.unresolved + 1 if abs(previous.f - f) <= noise.slack(f) else 0
+        self.settled = (gnorm <= GTOL or self.unresolved >= self._at_floor) and yardstick.has_settled(
+            previous, point, self.objective.box, SETTLED if FAR_BELOW * GTOL <= gnorm <= GTOL else SETTLED_ALONE
+        )
+
+    def _judge(self, point: Point, nit: int, stalled: bool) -> Stop | Remedy | None:
+        claimed = not self._trusts_gtol and (self.settled or not self.gnorm)
+        stalled = (
+            stalled or self.idle > self._patience or (self.unresolved >= self._at_floor and self._doubts_floor(point))
+        )
+        overdue = nit == NOISE_DUE and self.objective.differences and self.remedied_at == math.inf
+        if not (claimed or stalled or overdue):
+            return None
+        inquest = Inquest(self.objective, point, self.yardstick.sizes(point), self.yardstick.scale(point.f))
+        if stalled:
+            return self._after_stall(inquest, point)
+        if claimed:
+            return self._after_claim(inquest, point)
+        self.remedied_at = point.f
+        return Remedy(sharper) if (sharper := inquest.allow_for_noise()) else None
+
+    def _doubts_floor(self, point: Point) -> bool:
+        """Differences cannot go on where f has stopped changing, and a noise measured higher up may no longer hold."""
+        noise = self.objective.noise
+        stale = noise.measured > 0 and point.f < self.remedied_at - STALE * noise.slack(point.f)
+        return stale or (self.objective.differences is not None and not self.settled)
+
+    def _after_claim(self, inquest: Inquest, point: Point) -> Stop | Remedy:
+        """Two calls, unless one of them finds something amiss."""
+        if self.objective.differences:
+            if not inquest.differences_suffice(max(self.gnorm, GTOL)) and (sharper := self._sharpen(inquest, point)):
+                return sharper
+        elif not inquest.gradient_fits() and (fault := inquest.wrong_gradient()):
+            return fault
+        stuck = self.yardstick.stuck(point, self.objective.box)
+        if not inquest.offers_more(stuck, at_floor=self.gnorm > GTOL):
+            return self._success(point)
+        if self.gnorm > GTOL:
+            return self._after_stall(inquest, point)
+        return self._detour(lower, point) if (lower := inquest.descend(stuck)) else self._success(point)
+
+    def _after_stall(self, inquest: Inquest, point: Point) -> Stop | Remedy:
+        if sharper := self._sharpen(inquest, point):
+            return sharper
+        stuck = self.yardstick.stuck(point, self.objective.box)
+        lower = (None if stuck is None else inquest.descend(stuck)) or inquest.descend(None)
+        gained = point.f - lower.f if lower and self.detours < MOST_DETOURS else 0.0
+        if gained <= WORTH_A_FAULT * self.yardstick.scale(point.f) and (
+            fault := inquest.fault(self.gnorm, self.gtol, gained)
+        ):
+            return fault
+        return self._detour(lower, point) if lower else self._success(point)
+
+    def _sharpen(self, inquest: Inquest, point: Point) -> Remedy | None:
+        differences, noise = self.objective.differences, self.objective.noise
+        # Forward differences that have brought the gradient down were not misled by noise: they have had their day.
+        served = (
+            differences and differences.can_turn_central and self.yardstick.stuck(point, self.objective.box) is None
+        )
+        remeasure = not served and point.f < self.remedied_at - noise.slack(point.f)
+        sharper = inquest.sharpen(remeasure)
+        if remeasure:
+            self.remedied_at = point.f
+        return Remedy(sharper) if sharper else None
+
+    def _detour(self, lower: Point, point: Point) -> Stop | Remedy:
+        if point.f - lower.f <= self.yardstick.trifle(point.f) and self.gnorm <= self.gtol:
+            return self._success(point)
+        self.detours += 1
+        if self.detours > MOST_DETOURS:
+            return stops.stalled(self.gnorm, self.gtol)
+        self.idle = 0
+        return Remedy(lower, self.yardstick.sizes(lower))
+
+    def _success(self, point: Point) -> Stop:
+        return stops.GTOL if self.gnorm <= self.gtol else stops.floor(self.gnorm, self.objective.noise.level(point.f))
