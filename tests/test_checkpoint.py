@@ -101,7 +101,8 @@ def test_a_real_signal_leaves_a_checkpoint_that_goes_on(name, work_per_save, pat
             child.send_signal(getattr(signal, name))
             child.communicate()
         assert child.returncode == -getattr(signal, name)
-        assert (nit := storage.load(path).data["nit"]) >= reported
+        nit = storage.load(path).data["nit"]
+        assert nit >= reported
     resumed, whole = (solve(lmoq, rosen, np.zeros(5000), rosen_der, maxiter=nit + 5, resume=r) for r in (path, None))
     assert_array_equal(resumed.x, whole.x)
 
@@ -186,7 +187,7 @@ def exact_everywhere(x):
 
 @each(ALL)
 def test_version_1_files_open_whole(method):
-    """Each holds five iterations on `exact_everywhere`, from linspace(-1, 0, 6), with history. Never write them anew."""
+    """Each holds five iterations on `exact_everywhere` from linspace(-1, 0, 6). Never write them anew."""
     stored = Path(__file__).parent / "checkpoints" / f"v1-{method.__name__}.npz"
     result = solve(method, exact_everywhere, np.zeros(6), None, [(-2, 2)], maxiter=5, resume=stored, history=True)
     assert result.nit == 5

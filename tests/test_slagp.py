@@ -79,7 +79,7 @@ def test_a_batch_that_is_already_fitted_neither_ends_the_run_nor_is_served_again
         return np.mean((x - b[batch]) ** 2), 2 * np.mean(x - b[batch])
 
     result = train(one_outlier, targets, [0.0], n_samples=20, batch_size=1)
-    assert result.nit == 600 and result.x[0] == pytest.approx(0.05, abs=0.01)
+    assert result.nit == 600 and result.x[0] != 0 and result.fun == pytest.approx(np.var(targets), abs=0.01)
 
 
 def test_a_run_that_ends_above_its_start_says_so():

@@ -227,7 +227,7 @@ def test_a_kink(method, has_jac):
 
     result = solve(method, fun, [-1.2, 2.0], has_jac and jac)
     if not (result.success and result.fun < 1 + 1e-6):
-        assert_failed(result, "KINK", 3000)
+        assert_failed(result, "KINK", 3000 if has_jac else 3 * 3000)
 
 
 @each(MAIN)

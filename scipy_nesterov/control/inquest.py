@@ -24,6 +24,7 @@ BIAS = 10.0  # times gtol; the curvature behind it is only an average over the v
 ROUNDED = 1e-7  # a rounding error in the gradient that is well below ε
 BENT = 0.1  # a larger one is harmless if the curvature over a step shows at this share of the noise
 UNREALISED = 100.0  # a line search on a smooth f gains more than this fraction of what a parabola offers
+TIERS, HIDDEN = 3, 0.01
 JUMP = 100.0  # times the slack: a rise that is no noise
 
 
@@ -88,10 +89,21 @@ class Inquest:
         return keeps_falling or (at_floor and not self._is_floor(nudge, rise, 0.0))
 
     def descend(self, stuck: Mask | None) -> Point | None:
-        """A clearly lower point, by steepest descent in relative terms."""
-        nudge = self._downhill(stuck)
-        move = None if nudge is None else LineSearch(self._objective).search(self._point, nudge)
-        return move.end if move and move.end.f < self._point.f - self._slack else None
+        """A clearly lower point, by steepest descent in relative terms.
+
+        Among stuck variables, the steepest can hide the rest. So if they yield nothing, the others get a turn.
+        """
+        for _ in range(TIERS):
+            if (nudge := self._downhill(stuck)) is None:
+                break
+            move = LineSearch(self._objective).search(self._point, nudge)
+            if move and move.end.f < self._point.f - self._slack:
+                return move.end
+            if stuck is None:
+                break
+            shares = abs(self._point.g * nudge)
+            stuck = stuck & (shares < HIDDEN * shares.max())
+        return None
 
     def sharpen(self, remeasure: bool) -> Point | None:
         """Measure the noise and refit the differences. Returns the point anew, if that has changed anything."""

@@ -19,11 +19,11 @@ AT_FLOOR = 0.1  # f is at its floor once it has not measurably changed for this 
 STALE = 1e3  # the noise is measured again once f has fallen by this many times its slack
 WORTH_A_FAULT = 1e-4  # the share of the scale of f that a detour must gain, for a run to go on past a fault
 NOISE_DUE = 100  # an iteration. A method with no line search never stalls on differences that are mere noise.
-MOST_DETOURS = 20
+MOST_DETOURS, FRESH_START = 20, 0.01  # in a row, unless that share of the scale of f is gained between two
 
 
 class GuardedStopping(PlainStopping):
-    saved = (*PlainStopping.saved, "yardstick", "settled", "unresolved", "idle", "f_mark", "gnorm_mark", "detours")
+    saved = (*PlainStopping.saved, "yardstick", "settled", "unresolved", "idle", "f_mark", "gnorm_mark", "detours", "detour_f")
 
     def __init__(
         self, options: Options, objective: Objective, patience: int, norm: float = math.inf, xrtol: float = 0.0
@@ -36,7 +36,7 @@ class GuardedStopping(PlainStopping):
         self.unresolved = 0  # iterations in a row over which f changed by less than it can resolve
         self.idle = 0  # iterations since f passed its mark, or the gradient half of its own
         self.f_mark = self.gnorm_mark = math.inf
-        self.detours = 0
+        self.detours, self.detour_f = 0, math.inf
 
     def start(self, point: Point) -> None:
         super().start(point)
@@ -125,7 +125,8 @@ class GuardedStopping(PlainStopping):
     def _detour(self, lower: Point, point: Point) -> Stop | Remedy:
         if point.f - lower.f <= self.yardstick.trifle(point.f) and self.gnorm <= self.gtol:
             return self._success(point)
-        self.detours += 1
+        fresh = lower.f < self.detour_f - FRESH_START * self.yardstick.scale(lower.f)
+        self.detours, self.detour_f = 1 if fresh else self.detours + 1, lower.f
         if self.detours > MOST_DETOURS:
             return stops.stalled(self.gnorm, self.gtol)
         self.idle = 0

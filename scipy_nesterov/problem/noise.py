@@ -14,6 +14,7 @@ NOISE_MARGIN = 8.0  # two noisy values rarely differ by more standard deviations
 SAMPLES = 8
 SPACINGS = (2e-7, 1e-5, 1e-3)  # relative; even the first moves a float32, and the others are for coarser steps in f
 ORDER = 4  # of the differences that remove the smooth part of f from the samples
+LONE_JUMP = 100.0
 ORDER_GAIN = 70**0.5  # what they multiply a standard deviation by: √C(8, 4)
 
 
@@ -50,5 +51,6 @@ def measure(value: Callable[[Vector], float], direction: Vector) -> float:
             break
     differences = np.diff(values, ORDER)
     deviation = length(differences) / len(differences) ** 0.5 / ORDER_GAIN
-    # What is left of a smooth function keeps its sign.
-    return deviation if differences.min() < 0 < differences.max() and np.isfinite(differences).all() else 0.0
+    # What is left of a smooth function keeps its sign, and a jump disturbs only the samples beside it.
+    alternates = differences.min() < 0 < differences.max() and np.isfinite(differences).all()
+    return deviation if alternates and deviation < LONE_JUMP * np.median(abs(np.diff(values, 2))) else 0.0

@@ -22,7 +22,9 @@ ROUGH_MEMORY = 4  # a step between kinks can look smooth by chance, but seldom t
 # A step that ends this many depths above the best value is taken back. Steps toward a true f* overshoot by up to
 # the condition number, so they are given more room.
 ASTRAY, ASTRAY_OF_F_STAR = 1e3, 1e8
-TRUST_SPAN, TRUST_GAIN = 100, 0.1  # f* is believed while this share of the gap closes in so many steps, plus k / 2
+# f* is believed while this share of the gap closes within so many steps, plus a share of the run so far. Among
+# kinks, x can close in for a long time without a new low in f.
+TRUST_GAIN, TRUST_SPAN, SMOOTH_WAIT, ROUGH_WAIT = 0.1, 100, 0.5, 0.8
 CHALLENGE = 100  # steps spent looking below f*, once it is reached
 # Relative to the scale of f. A gap of REACHED is closed, and one of MISSED shows that f* was wrong.
 REACHED, MISSED = 1e-7, 1e-6
@@ -34,7 +36,7 @@ class Level(Rate):
 
     While f* is trusted, the level is f* itself. Then on a smooth step β₂ makes m orthogonal to the last m (Camerini,
     Fratta and Maffioli, 1975), and along a quadratic the step is doubled, which makes it exact (Goujaud, Taylor and
-    Dieuleveut, 2022). Otherwise β₂ = 1 − 1/√k.
+    Dieuleveut, 2022). Among kinks β₂ is at least 1 − 1/√k, and toward an estimated level it is just that.
     """
 
     saved: ClassVar[tuple[str, ...]] = (
@@ -75,10 +77,10 @@ class Level(Rate):
     def beta(self, g: Vector, m: Vector, given: float) -> float:
         if not self.adapts_beta:
             return given
-        if self.rough or not self.trusted:
+        if not self.trusted:
             return self._scheduled_beta
         orthogonal = polyak_step(-dot(g, m), m)
-        return orthogonal if self.quadratic else max(orthogonal, 0.0)
+        return orthogonal if self.quadratic else max(orthogonal, self._scheduled_beta if self.rough else 0.0)
 
     def eta(self, f: float, m: Vector) -> float:
         if self.trusted:
@@ -121,7 +123,8 @@ class Level(Rate):
             return self._estimate(max(-gap, self._tolerance(MISSED)))
         if gap <= (1 - TRUST_GAIN) * (self.mark - self.f_star):
             self.mark, self.phase = self._best.f, 0
-        if self.phase > TRUST_SPAN + self.count // 2 or move.end.f - self._best.f > ASTRAY_OF_F_STAR * gap:
+        span = TRUST_SPAN + (ROUGH_WAIT if self.rough else SMOOTH_WAIT) * self.count
+        if self.phase > span or move.end.f - self._best.f > ASTRAY_OF_F_STAR * gap:
             return self._estimate(min(RAISE * gap, self.first_f - self._best.f or self.depth))
         was_quadratic, rounding = self.quadratic, self.noise.slack(move.end.f)
         smooth = self.adapts_beta and abs(move.defect) - rounding <= SMOOTH * move.curvature and move.curvature > 0

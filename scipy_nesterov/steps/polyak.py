@@ -13,7 +13,7 @@ from scipy_nesterov.vectors import Point, Secant, Vector, dot
 
 FIRST_WINDOW = 4  # batches
 PLATEAU = 0.9  # a loss that keeps this share of itself while the count of batches doubles has stopped falling
-FALSE_PLATEAU = 0.5  # removing the noise alone seldom cuts the loss to this share
+FALSE_PLATEAU, EARLY = 0.5, 0.25  # a loss that halves again before the decay has taken hold was on no plateau
 DECAY_POWER = 4  # the noise floor falls only in proportion to η, so most of the run should be spent on small steps
 DECAY_SPAN = 0.9  # the last share of the run; the rest has full steps, so that an early false alarm is free
 BELOW_BOUND = 1e-9  # relative to the first loss: further below `f_star` than rounding can explain
@@ -95,7 +95,7 @@ class DecayingBatchPolyak(BatchPolyak):
         if self.count & (self.count - 1):
             return
         gap, bound, square = (self.sums / max(self.count // 2, 1)).tolist()
-        if gap < FALSE_PLATEAU * self.plateau:
+        if gap < FALSE_PLATEAU * self.plateau and self.count <= EARLY * self.batches:
             self.plateau = 0.0
         elif not self.plateau and self.count >= 2 * FIRST_WINDOW and gap > PLATEAU * self.earlier and square:
             self.plateau, self.steady = gap, min(bound / square / self.c, self.eta_max)

@@ -1,0 +1,35 @@
+"""Measure the figures in docs/benchmarks.md, and write each table into its place there.
+
+pip install -e ".[bench]"
+python tests/benchmarks [part ...]
+"""
+
+import argparse
+import pkgutil
+import re
+from pathlib import Path
+
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+PARTS = {
+    "calls": "cutest",
+    "verdicts": "cutest",
+    "workloads": "workloads",
+    "overhead": "own_time",
+    "threads": "own_time",
+    "methods": "own_time",
+    "interfaces": "own_time",
+    "cluster": "cluster",
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="part", help=f"any of {', '.join(PARTS)}; default: all")
+    chosen = parser.parse_args().parts or list(PARTS)
+    if unknown := set(chosen) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    for part in chosen:
+        text = pkgutil.resolve_name(f"{PARTS[part]}:{part}")(DOCS / "results")
+        print(text, flush=True)
+        page = DOCS / "benchmarks.md"
+        before, after = re.split(f"(?s)(?<=<!-- {part} -->\n).*?(?=<!-- end -->)", page.read_text("utf-8"))
+        page.write_text(f"{before}\n{text}\n{after}", "utf-8")
