@@ -14,12 +14,13 @@ from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.vectors import Mask, Point, Vector, dot, largest, scatter, secant
 
 LEAST_NUDGE, MOST_NUDGE = 1e-4, 0.05  # relative to the size of each variable
-FIT = 0.01  # over a nudge, the defect of a smooth function is far below this share of its curvature
+LEVEL = 1e-6  # ε in relative terms: a gradient that meets it too needs no nudge downhill
+FIT = 0.002  # over a nudge, the defect of a smooth function is far below this share of its curvature
 NOISIER = 4.0  # a measured noise is adopted if it differs from the assumed one by this factor
 MUCH_NOISIER = 1e3  # forward differences that underrated the noise by this much get another chance
 RUNGS = (1.0, 0.1, 0.01)  # shares of a nudge, at which the slope of f is measured
 AGREEMENT = 0.2  # between two measurements of a slope
-LEAST_SHIFT = 0.01  # an error in the slope matters if it moves the minimiser by this share of a nudge
+LEAST_SHIFT = 0.003  # an error in the slope matters if it moves the minimiser by this share of a nudge
 BIAS = 10.0  # times gtol; the curvature behind it is only an average over the variables
 ROUNDED = 1e-7  # a rounding error in the gradient that is well below ε
 BENT = 0.1  # a larger one is harmless if the curvature over a step shows at this share of the noise
@@ -58,6 +59,16 @@ class Inquest:
             direction *= ~box.held(point) | ((point.g == 0) & (point.jac is None))
         return box.turn_inward(point.x, self._reach * direction) / self._reach
 
+    @cached_property
+    def _scattered_rise(self) -> float:
+        return self._rise(self._reach * self._direction)
+
+    def distance(self) -> float:
+        """One call, shared with the next two tests: how far x is from a zero of the gradient, in relative terms."""
+        slope = largest(self._objective.box.free_gradient(self._point) * self._sizes)
+        curvature = 2 * self._scattered_rise / self._reach**2 / len(self._sizes)
+        return slope / curvature if curvature > 0 else math.inf
+
     def gradient_fits(self) -> bool:
         """One call: whether f and the gradient agree over a nudge."""
         move = secant(self._point, self._objective.evaluate(self._shifted(self._reach * self._direction)))
@@ -67,22 +78,32 @@ class Inquest:
         """One call, for the curvature: whether both errors of forward differences are small enough to stop on."""
         differences = self._objective.differences
         assert differences
+        if not self._point.g.any():  # f may be too coarse for the steps to have moved it
+            return False
         if not differences.can_turn_central:
             return True
+        unit = min(self._scale, 1.0) or 1.0  # so that small units of f do not pass for small errors
         nudge, steps = self._reach * self._direction, differences.steps(self._point.x)
-        rise, noise = self._rise(nudge), self._objective.noise.level(self._point.f)
+        rise, noise = self._scattered_rise, self._objective.noise.level(self._point.f)
         if not nudge.any() or rise < -self._slack:
             return not nudge.any()
         # A step is this share of a nudge, for each variable.
         shares = steps[nudge != 0] / abs(nudge[nudge != 0])
         truncation = rise * largest(shares / abs(nudge[nudge != 0])) / len(shares)
-        rounding_is_harmless = noise / steps.min() <= ROUNDED or rise * shares.min() ** 2 >= BENT * noise * len(shares)
-        return bool(truncation <= BIAS * gtol and rounding_is_harmless)
+        rounding_is_harmless = noise / steps.min() <= ROUNDED * unit or rise * shares.min() ** 2 >= BENT * noise * len(
+            shares
+        )
+        return bool(truncation <= BIAS * gtol * unit and rounding_is_harmless)
 
     def offers_more(self, stuck: Mask | None, at_floor: bool) -> bool:
         """One call: whether f keeps falling over a whole nudge downhill, or, `at_floor`, could fall measurably."""
         nudge = self._downhill(stuck)
-        if nudge is None or (stuck is None and -dot(self._point.g, nudge) <= TRIFLE * self._scale):
+        if nudge is None:
+            return False
+        if (
+            stuck is None
+            and largest(self._objective.box.free_gradient(self._point) * self._sizes) <= LEVEL * self._scale
+        ):
             return False
         rise = self._rise(nudge)
         keeps_falling = -math.inf < rise < min(0.5 * dot(self._point.g, nudge), -self._slack)
@@ -114,13 +135,13 @@ class Inquest:
         if remeasure:
             noise.measured = measure(self._rise, self._direction)
         if differences is None:
-            return None if 1 / NOISIER <= (self._slack or 1.0) / (slack or 1.0) <= NOISIER else point
+            return point if self._slack > NOISIER * slack or NOISIER * noise.level(point.f) < level else None
         if not (remeasure or can_turn_central):
             return None
         central = differences.central or (can_turn_central and noise.level(point.f) <= MUCH_NOISIER * level)
         turned = central != differences.central or can_turn_central
         sharper = objective.differentiate(
-            point.x, point.f, partial(differences.refit, central=central, scale=0 if remeasure else self._scale)
+            point.x, point.f, partial(differences.refit, central=central, scale=self._scale)
         )
         return sharper if sharper.is_finite() and (turned or not np.array_equal(sharper.g, point.g)) else None
 
@@ -160,7 +181,9 @@ class Inquest:
         errors = []
         for step in (self._reach * rung for rung in RUNGS):
             x = self._shifted(step * direction)
-            errors.append((self._objective.value(x) - self._point.f - dot(self._point.g, x - self._point.x)) / step)
+            if not (rise := self._objective.value(x) - self._point.f):  # f is too coarse to have a slope here
+                return 0.0
+            errors.append((rise - dot(self._point.g, x - self._point.x)) / step)
         # Curvature adds a term in proportion to the step, which each pair of rungs cancels.
         coarse, fine = ((errors[k + 1] - RUNGS[1] * errors[k]) / (1 - RUNGS[1]) for k in (0, 1))
         steady = abs(coarse - fine) <= AGREEMENT * abs(fine) and abs(fine) * step > self._slack

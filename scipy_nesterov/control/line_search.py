@@ -16,6 +16,7 @@ RETREAT = 0.1  # from a value that is not finite
 # A trial keeps this share of the bracket from either end, so that the bracket shrinks. Only the origin may be
 # approached much faster, since a first trial can be too long by orders of magnitude.
 MARGIN, ORIGIN_MARGIN = 0.1, 1e-3
+COSTLY_TRIALS = 4  # in a search that takes a difference gradient at each
 NEAR_ENOUGH = 1.3  # a step within this factor of the minimum is not worth another value
 
 
@@ -45,15 +46,20 @@ class LineSearch:
 
     def search(self, origin: Point, direction: Vector, c1: float = 0.0) -> Secant | None:
         """A step, from 1, that lowers f enough and is not needlessly short; failing that the lowest seen, or None."""
-        strategy = self._by_values if self.objective.differences else self._wolfe
-        return strategy(origin, direction, max(c1, self.c1))
+        c1, noise = max(c1, self.c1), self.objective.noise
+        if not self.objective.differences:
+            return self._wolfe(origin, direction, c1, self.maxls)
+        # Differences average the noise over their long steps, so they still see a fall that values cannot.
+        if noise.measured and self.objective.differences.central and -dot(origin.g, direction) < noise.slack(origin.f):
+            return self._wolfe(origin, direction, c1, min(self.maxls, COSTLY_TRIALS))
+        return self._by_values(origin, direction, c1)
 
-    def _wolfe(self, origin: Point, direction: Vector, c1: float) -> Secant | None:
+    def _wolfe(self, origin: Point, direction: Vector, c1: float, trials: int) -> Secant | None:
         objective, box = self.objective, self.objective.box
         slack = objective.noise.slack(origin.f)
         low = high = None
         step = 1.0
-        for _ in range(self.maxls):
+        for _ in range(trials):
             if not (trial := self._trial(origin, direction, step, may_grow=not high)):
                 break
             step, x, s, promised = trial

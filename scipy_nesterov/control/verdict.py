@@ -11,11 +11,12 @@ from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.problem.options import Options
 from scipy_nesterov.vectors import Point
 
-# The relative distance to the minimiser at which x has settled. Where the gradient is far below ε, or still above it,
-# ε has no say in these units, and the second figure applies.
+# The relative distance to the minimiser at which x has settled. The first figure needs the support of the gradient,
+# which must be at ε, and not FAR_BELOW it as in tiny units, and have COME_DOWN from the start.
 SETTLED, SETTLED_ALONE = 1e-5, 1e-7
-FAR_BELOW = 0.01
+FAR_BELOW, COME_DOWN = 0.01, 1e-5
 AT_FLOOR = 0.1  # f is at its floor once it has not measurably changed for this share of the method's patience
+COARSE = 1e-11  # of the scale of f: a slack above this limits the answer, so it is worth measuring
 STALE = 1e3  # the noise is measured again once f has fallen by this many times its slack
 WORTH_A_FAULT = 1e-4  # the share of the scale of f that a detour must gain, for a run to go on past a fault
 NOISE_DUE = 100  # an iteration. A method with no line search never stalls on differences that are mere noise.
@@ -23,7 +24,18 @@ MOST_DETOURS, FRESH_START = 20, 0.01  # in a row, unless that share of the scale
 
 
 class GuardedStopping(PlainStopping):
-    saved = (*PlainStopping.saved, "yardstick", "settled", "unresolved", "idle", "f_mark", "gnorm_mark", "detours", "detour_f")
+    saved = (
+        *PlainStopping.saved,
+        "yardstick",
+        "settled",
+        "unresolved",
+        "idle",
+        "f_mark",
+        "gnorm_mark",
+        "detours",
+        "detour_f",
+        "first_gnorm",
+    )
 
     def __init__(
         self, options: Options, objective: Objective, patience: int, norm: float = math.inf, xrtol: float = 0.0
@@ -35,20 +47,20 @@ class GuardedStopping(PlainStopping):
         self.settled = False
         self.unresolved = 0  # iterations in a row over which f changed by less than it can resolve
         self.idle = 0  # iterations since f passed its mark, or the gradient half of its own
-        self.f_mark = self.gnorm_mark = math.inf
+        self.f_mark = self.gnorm_mark = self.first_gnorm = math.inf
         self.detours, self.detour_f = 0, math.inf
 
     def start(self, point: Point) -> None:
         super().start(point)
         self.yardstick.start(point)
-        self.f_mark, self.gnorm_mark = point.f, self.gnorm
-        self.settled = self.gnorm <= GTOL  # no step has suggested otherwise
+        self.f_mark, self.gnorm_mark, self.first_gnorm = point.f, self.gnorm, self.gnorm
+        self.settled = self.gnorm <= GTOL  # until a nudge shows otherwise
 
     def record(self, previous: Point, point: Point, nit: int) -> None:
         super().record(previous, point, nit)
         f, gnorm, noise, yardstick = point.f, self.gnorm, self.objective.noise, self.yardstick
         if point.x is previous.x:
-            self.settled = self.settled and gnorm <= GTOL
+            self.settled = self.settled and gnorm <= min(GTOL, 2 * self.gradient_norm(previous))
             self.idle = self.unresolved = 0
             return
         yardstick.record(point, nit)
@@ -58,9 +70,14 @@ class GuardedStopping(PlainStopping):
         if gnorm < 0.5 * self.gnorm_mark:
             self.gnorm_mark, self.idle = gnorm, 0
         self.unresolved = self.unresolved + 1 if abs(previous.f - f) <= noise.slack(f) else 0
-        self.settled = (gnorm <= GTOL or self.unresolved >= self._at_floor) and yardstick.has_settled(
-            previous, point, self.objective.box, SETTLED if FAR_BELOW * GTOL <= gnorm <= GTOL else SETTLED_ALONE
-        )
+        self.settled = False
+        if gnorm <= GTOL or self.unresolved >= self._at_floor - (self.objective.differences is not None):
+            # One step understates the distance by up to √κ, which is also about the number of iterations so far.
+            near = self._near(COME_DOWN * self.first_gnorm) / max(nit / self._patience, 1.0)
+            self.settled = yardstick.has_settled(previous, point, self.objective.box, near)
+
+    def _near(self, most_gnorm: float) -> float:
+        return SETTLED if FAR_BELOW * GTOL <= self.gnorm <= min(GTOL, most_gnorm) else SETTLED_ALONE
 
     def _judge(self, point: Point, nit: int, stalled: bool) -> Stop | Remedy | None:
         claimed = not self._trusts_gtol and (self.settled or not self.gnorm)
@@ -73,6 +90,9 @@ class GuardedStopping(PlainStopping):
         inquest = Inquest(self.objective, point, self.yardstick.sizes(point), self.yardstick.scale(point.f))
         if stalled:
             return self._after_stall(inquest, point)
+        if claimed and not nit and self.gnorm and inquest.distance() > self._near(GTOL):
+            self.settled = False
+            return None
         if claimed:
             return self._after_claim(inquest, point)
         self.remedied_at = point.f
@@ -82,7 +102,11 @@ class GuardedStopping(PlainStopping):
         """Differences cannot go on where f has stopped changing, and a noise measured higher up may no longer hold."""
         noise = self.objective.noise
         stale = noise.measured > 0 and point.f < self.remedied_at - STALE * noise.slack(point.f)
-        return stale or (self.objective.differences is not None and not self.settled)
+        unmeasured = not (noise.measured and self._is_coarse(point))
+        return stale or (self.objective.differences is not None and unmeasured and not self.settled)
+
+    def _is_coarse(self, point: Point) -> bool:
+        return self.objective.noise.slack(point.f) > COARSE * self.yardstick.scale(point.f)
 
     def _after_claim(self, inquest: Inquest, point: Point) -> Stop | Remedy:
         """Two calls, unless one of them finds something amiss."""
@@ -92,11 +116,11 @@ class GuardedStopping(PlainStopping):
         elif not inquest.gradient_fits() and (fault := inquest.wrong_gradient()):
             return fault
         stuck = self.yardstick.stuck(point, self.objective.box)
-        if not inquest.offers_more(stuck, at_floor=self.gnorm > GTOL):
-            return self._success(point)
         if self.gnorm > GTOL:
-            return self._after_stall(inquest, point)
-        return self._detour(lower, point) if (lower := inquest.descend(stuck)) else self._success(point)
+            at_floor = stuck is None and not inquest.offers_more(None, at_floor=True)
+            return self._success(point) if at_floor else self._after_stall(inquest, point)
+        lower = inquest.descend(stuck) if inquest.offers_more(stuck, at_floor=False) else None
+        return self._detour(lower, point) if lower else self._success(point)
 
     def _after_stall(self, inquest: Inquest, point: Point) -> Stop | Remedy:
         if sharper := self._sharpen(inquest, point):
@@ -113,9 +137,8 @@ class GuardedStopping(PlainStopping):
     def _sharpen(self, inquest: Inquest, point: Point) -> Remedy | None:
         differences, noise = self.objective.differences, self.objective.noise
         # Forward differences that have brought the gradient down were not misled by noise: they have had their day.
-        served = (
-            differences and differences.can_turn_central and self.yardstick.stuck(point, self.objective.box) is None
-        )
+        served = differences and differences.can_turn_central and point.g.any() and not self._is_coarse(point)
+        served = served and self.yardstick.stuck(point, self.objective.box) is None
         remeasure = not served and point.f < self.remedied_at - noise.slack(point.f)
         sharper = inquest.sharpen(remeasure)
         if remeasure:

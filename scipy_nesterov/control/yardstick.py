@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from scipy_nesterov.problem.box import Box
-from scipy_nesterov.vectors import Mask, Point, Vector, largest
+from scipy_nesterov.vectors import Mask, Point, Vector, dot, largest
 
 VANISHED = 0.1  # a variable that goes to zero is measured against this share of its former size
-TRIFLE = 1e-13  # of the scale of f: what a step may still gain where the minimum is flat, or at infinity
+TRIFLE = 1e-12  # of the scale of f: what a step may still gain where the minimum is flat, or at infinity
 STUCK = 1e-3  # a gradient component above this share of its peak has not been worked on
 
 
@@ -55,5 +55,4 @@ class Yardstick:
         stride, change = largest((point.x - previous.x) / sizes), largest((g - box.free_gradient(previous)) * sizes)
         if stride * largest(g * sizes) <= distance * change:
             return True
-        promised = abs(float(np.sum(previous.g * (point.x - previous.x))))
-        return promised <= self.trifle(point.f)
+        return abs(dot(previous.g, point.x - previous.x)) <= self.trifle(point.f)

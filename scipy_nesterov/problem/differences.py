@@ -25,7 +25,8 @@ RETREATS = 8  # tenfold each, from a wall
 # A step is fitted by the change in f that it causes, in units of the noise: for forward differences the first
 # difference, for central ones the second. It is left alone inside the window, and else aimed at the middle figure.
 FORWARD_WINDOW = (1e2, 1e3, np.inf)
-CENTRAL_WINDOW = (1e2, 1e4, 1e9)
+CENTRAL_WINDOW = (1e2, 1e4, 1e6)
+SHORT_ENOUGH = 1e-7  # a second difference below this share of the scale of f needs no shorter step, however exact f is
 WELL_RESOLVED = 1e7  # a first difference this far above the noise needs no longer step, however straight f is
 FITTING_ROUNDS = 5
 BOLDEST_REFIT = 1e3  # the factor on a central step in one round; on a forward one, its square root
@@ -62,17 +63,14 @@ class Differences:
         return self._slopes(probe, x, f, self.steps(x), self._movable, self.central)[0]
 
     def refit(self, probe: Probe, x: Vector, f: float, central: bool, scale: float = 0.0) -> Vector:
-        """The gradient, after fitting the steps to this point. They are kept for later gradients.
-
-        Steps that would suit an f as large as `scale` are not shortened merely because f is near zero.
-        """
+        """The gradient, after fitting the steps to this point. They are kept for later gradients."""
         stretch = self.stretch
         steps = self._steps(x, stretch, central)
         g, signal = self._slopes(probe, x, f, steps, self._movable, central)
         # Rounding x alone disturbs f by the second term.
         noise = self._noise.level(f) + self._ulp * float(np.nansum(abs(g * x))) * central
         low, aim, high = (noise * level for level in (CENTRAL_WINDOW if central else FORWARD_WINDOW))
-        high = max(high, CENTRAL_WINDOW[-1] * self._noise.level(scale))
+        high = max(high, SHORT_ENOUGH * (scale or abs(f)))
         redo = self._movable
         for _ in range(FITTING_ROUNDS if self._fits_steps else 0):
             weak = (signal <= low) & ~(abs(g) * steps > WELL_RESOLVED * noise)
@@ -85,7 +83,9 @@ class Differences:
                 break
             new_g, new_signal = self._slopes(probe, x, f, new_steps, redo, central)
             # A forward slope that grows with its step is curvature: the component was simply near zero.
-            redo &= np.isfinite(new_g) & (central | (abs(new_g) <= GROWN * (abs(g) + GROWN * noise / steps)))
+            redo &= np.isfinite(new_g) & (
+                central | (signal == 0) | (abs(new_g) <= GROWN * (abs(g) + GROWN * noise / steps))
+            )
             stretch, steps = np.where(redo, proposed, stretch), np.where(redo, new_steps, steps)
             g, signal = np.where(redo, new_g, g), np.where(redo, new_signal, signal)
         # A variable on which f does not depend here says nothing about its step.

@@ -9,12 +9,17 @@ from numpy.typing import DTypeLike
 from scipy_nesterov.vectors import Vector, length
 
 DOUBLE, SINGLE = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
-SUM_ROUNDING = 1000 * DOUBLE  # a long sum, or one with cancellation, is seldom good to its last three digits
+SUM_ROUNDING = 1000 * DOUBLE  # assumed until measured: a long sum is seldom good to its last three digits
 NOISE_MARGIN = 8.0  # two noisy values rarely differ by more standard deviations than this
 SAMPLES = 8
-SPACINGS = (2e-7, 1e-5, 1e-3)  # relative; even the first moves a float32, and the others are for coarser steps in f
+SPACINGS = (
+    2e-7,
+    1e-5,
+    5e-4,
+    1e-2,
+)  # relative; even the first moves a float32, and the others are for coarser steps in f
 ORDER = 4  # of the differences that remove the smooth part of f from the samples
-LONE_JUMP = 100.0
+LONE_JUMP = 100.0  # times the median second difference
 ORDER_GAIN = 70**0.5  # what they multiply a standard deviation by: √C(8, 4)
 
 
@@ -35,8 +40,9 @@ class Noise:
 
     def slack(self, f: float) -> float:
         """A change in f that could be error alone."""
-        rounding = abs(f) * (SUM_ROUNDING if self.precision == DOUBLE else NOISE_MARGIN * SINGLE)
-        return max(rounding, NOISE_MARGIN * self.measured) if self.measured else rounding
+        if self.measured or self.precision == SINGLE:
+            return NOISE_MARGIN * self.level(f)
+        return SUM_ROUNDING * abs(f)
 
 
 def measure(value: Callable[[Vector], float], direction: Vector) -> float:
@@ -53,4 +59,5 @@ def measure(value: Callable[[Vector], float], direction: Vector) -> float:
     deviation = length(differences) / len(differences) ** 0.5 / ORDER_GAIN
     # What is left of a smooth function keeps its sign, and a jump disturbs only the samples beside it.
     alternates = differences.min() < 0 < differences.max() and np.isfinite(differences).all()
-    return deviation if alternates and deviation < LONE_JUMP * np.median(abs(np.diff(values, 2))) else 0.0
+    lone_jump = spacing == SPACINGS[0] and deviation >= LONE_JUMP * np.median(abs(np.diff(values, 2)))
+    return deviation if alternates and not lone_jump else 0.0

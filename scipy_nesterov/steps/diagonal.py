@@ -7,9 +7,9 @@ from scipy.linalg.blas import daxpy, ddot, dscal
 
 from scipy_nesterov.vectors import Vector, blocks, dot
 
-DECAY = 0.9  # of the sums and of the score: they remember about ten pairs
+DECAY = 0.8  # of the sums and of the score: they remember about five pairs
 PRIOR = 0.01  # the weight of the ratio's old value, which is all that an unmoved variable has
-CLEAR_LEAD = 4.0  # the ratio misleads on coupled problems, so it is used only while its score is this far ahead
+CLEAR_LEAD = 6.0  # the ratio misleads on coupled problems, so it is used only while its score is this far ahead
 # A refresh costs as much as the rest of an update. Unless the ratio leads, it is done for the first pairs and then
 # for every third.
 EAGER, STRIDE = 8, 3

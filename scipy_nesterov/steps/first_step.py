@@ -4,11 +4,14 @@ import math
 
 import numpy as np
 
-from scipy_nesterov.vectors import Point, Vector, dot, length
+from scipy_nesterov.problem.box import Box
+from scipy_nesterov.vectors import Point, Vector, dot, largest, length
 
 FIRST_C1 = 0.1  # a first step that gains less than this share of what its slope promised has leapt onto a plateau
 SHORTEST = 1e-3  # f may be near zero by chance, so it cuts the step to no less than this share
-UNITS_EVIDENCE = 0.5  # decades; random numbers of one scale spread by about this much
+UNITS_EVIDENCE = 0.3  # decades: a factor of two
+BOLD = 4.0  # times the length of x
+NOMINAL = 100.0  # bounds this many times wider than their variable say nothing about its size
 
 
 def units_of(point: Point) -> Vector | None:
@@ -30,10 +33,18 @@ def _spread(values: Vector) -> float:
     return math.sqrt(dot(deviations, deviations) / len(values))
 
 
-def first_step(point: Point, direction: Vector, units: Vector | None) -> Vector:
-    """The direction, made as long as x, or just long enough to reach the bottom of a parabola whose minimum is 0."""
-    x, scaled = (point.x, direction) if units is None else (point.x / units, direction / units)
-    step = direction / length(scaled) * max(length(x), 1.0)
+def first_step(point: Point, direction: Vector, units: Vector | None, box: Box) -> Vector:
+    """The direction, scaled so that no variable moves by more than 1, however many variables there are.
+
+    In a box it is long enough to reach the faces, which shows early which bounds hold. A positive f is often a loss,
+    so the step goes no further than the bottom of a parabola whose minimum is 0.
+    """
+    unit = 1.0 if units is None else units
+    step = direction / largest(direction / unit)
+    if box.bounded:
+        x, widths = point.x / unit, (box.upper - box.lower) / unit
+        reach = max(BOLD * length(x), length(np.where(widths < NOMINAL * np.maximum(abs(x), 1), widths, 0)))
+        step *= max(reach / length(step / unit), 1.0)
     promised = -dot(point.g, step)
     if 0 < 2 * point.f < promised:
         step *= max(2 * point.f / promised, SHORTEST)

@@ -24,7 +24,7 @@ from scipy_nesterov.vectors import Point, Secant, Vector, secant
 
 LEAST_CURVATURE = 1e-6  # relative to the slope; a flatter pair would make H enormous
 # A cubic along s has curvature sᵀy + 6·defect at its end (Zhang, Deng and Chen, 1999). y is scaled to match, in limits.
-CORRECTION, LEAST_CORRECTION, MOST_CORRECTION = 6.0, 0.3, 4.0
+CORRECTION, LEAST_CORRECTION, MOST_CORRECTION = 6.0, 0.2, 4.0
 CORRECTION_MARGIN = 100.0  # how far a defect must stand out from rounding before it corrects y
 MOST_MISSES = 3  # look-ahead steps in a row that may end higher, before falling back to the iterate
 
@@ -150,7 +150,7 @@ class SafeguardedQuasiNewton(QuasiNewton):
         direction = self._direction(origin)
         if not self.store.empty:
             return self.line_search.search(origin, direction)
-        return self.line_search.search(origin, first_step(origin, direction, self.units), FIRST_C1)
+        return self.line_search.search(origin, first_step(origin, direction, self.units, self.objective.box), FIRST_C1)
 
     def _rounding(self, move: Secant) -> float:
         return self.objective.noise.slack(move.end.f)
