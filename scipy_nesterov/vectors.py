@@ -68,7 +68,8 @@ def blocks(size: int) -> list[slice]:
 
 
 def dot(a: Vector, b: Vector) -> float:
-    return float(ddot(a, b) if len(a) <= BLOCK else np.einsum("i,i", a, b))
+    total: float = ddot(a, b) if len(a) <= BLOCK else sum(ddot(a[block], b[block]) for block in blocks(len(a)))
+    return total
 
 
 def largest(a: Vector) -> float:

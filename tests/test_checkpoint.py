@@ -85,7 +85,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 checkpoint.WORK_PER_SAVE = float(sys.argv[2])
 options = {"checkpoint": sys.argv[1], "resume": sys.argv[1], "maxiter": 10**6}
 report = lambda intermediate_result: intermediate_result.nit % 20 or print(intermediate_result.nit, flush=True)
-minimize(rosen, np.zeros(5000), jac=rosen_der, method=lmoq, callback=report, options=options)
+minimize(rosen, np.linspace(-1, 0, 5000), jac=rosen_der, method=lmoq, callback=report, options=options)
 """
 
 
@@ -103,7 +103,9 @@ def test_a_real_signal_leaves_a_checkpoint_that_goes_on(name, work_per_save, pat
         assert child.returncode == -getattr(signal, name)
         nit = storage.load(path).data["nit"]
         assert nit >= reported
-    resumed, whole = (solve(lmoq, rosen, np.zeros(5000), rosen_der, maxiter=nit + 5, resume=r) for r in (path, None))
+    resumed, whole = (
+        solve(lmoq, rosen, np.linspace(-1, 0, 5000), rosen_der, maxiter=nit + 5, resume=r) for r in (path, None)
+    )
     assert_array_equal(resumed.x, whole.x)
 
 

@@ -35,7 +35,9 @@ def test_the_default_turns_central_only_when_it_must():
         return abs(solve(lmoq, rosen, X0, gtol=0, **options).x - 1).max()
 
     assert error() < 1e-8 < error(diff="2-point")
-    assert solve(lmoq, rosen, X0).nfev < 0.8 * solve(lmoq, rosen, X0, diff="3-point").nfev
+    starts = X0 + np.random.default_rng(0).uniform(-0.5, 0.5, (10, 3))
+    default, central = (sum(solve(lmoq, rosen, x0, diff=diff).nfev for x0 in starts) for diff in (None, "3-point"))
+    assert default < 0.8 * central
 
 
 def test_a_fixed_variable_is_never_probed_and_its_component_is_nan():

@@ -331,7 +331,7 @@ def test_bfgs_xrtol():
 
 
 @pytest.mark.parametrize("jac", [True, False], ids=["gradient", "differences"])
-@pytest.mark.parametrize(("c1", "c2"), [(0.45, 0.9), (1e-4, 0.1)])
+@pytest.mark.parametrize(("c1", "c2"), [(0.6, 0.9), (1e-4, 0.1)])
 def test_bfgs_c1_and_c2(c1, c2, jac):
     problem = rosenbrock()
     path = iterates(bfgs, problem, c1=c1, c2=c2, maxiter=15, jac=jac)

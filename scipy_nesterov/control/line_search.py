@@ -17,7 +17,9 @@ RETREAT = 0.1  # from a value that is not finite
 # approached much faster, since a first trial can be too long by orders of magnitude.
 MARGIN, ORIGIN_MARGIN = 0.1, 1e-3
 COSTLY_TRIALS = 4  # in a search that takes a difference gradient at each
-NEAR_ENOUGH = 1.3  # a step within this factor of the minimum is not worth another value
+# By values alone, a step within these factors of the minimum is not worth another: the first time, and after that.
+# With no slope to test, a careless step can give a pair of negative curvature, and the run crawls.
+NEAR_AT_FIRST, NEAR_ENOUGH = 1.05, 1.3
 
 
 class _Sample(NamedTuple):
@@ -95,7 +97,7 @@ class LineSearch:
         assert differences
         slack = objective.noise.slack(origin.f)
         best_x, best_f, best_step, stretch = None, origin.f, 0.0, 1.0
-        step, too_long, near_enough = 1.0, math.inf, min(NEAR_ENOUGH, 1 + self.c2)
+        step, too_long, near_enough = 1.0, math.inf, min(NEAR_AT_FIRST, 1 + self.c2)
         for _ in range(self.maxls):
             if not (trial := self._trial(origin, direction, step, may_grow=too_long == math.inf)):
                 break
@@ -115,6 +117,7 @@ class LineSearch:
             step = min(stretch * best_step, math.sqrt(best_step * too_long))
             if 1 / near_enough < step / best_step < near_enough or origin.f - best_f <= slack:
                 break
+            near_enough = min(NEAR_ENOUGH, 1 + self.c2)
         if best_x is None:
             return None
         move = secant(origin, objective.differentiate(best_x, best_f, differences.gradient))

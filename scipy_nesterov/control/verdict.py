@@ -26,15 +26,7 @@ MOST_DETOURS, FRESH_START = 20, 0.01  # in a row, unless that share of the scale
 class GuardedStopping(PlainStopping):
     saved = (
         *PlainStopping.saved,
-        "yardstick",
-        "settled",
-        "unresolved",
-        "idle",
-        "f_mark",
-        "gnorm_mark",
-        "detours",
-        "detour_f",
-        "first_gnorm",
+        *("yardstick", "first_gnorm", "settled", "unresolved", "idle", "f_mark", "gnorm_mark", "detours", "detour_f"),
     )
 
     def __init__(
@@ -43,6 +35,7 @@ class GuardedStopping(PlainStopping):
         super().__init__(options, objective, norm, xrtol)
         self._trusts_gtol = self.given_gtol is not None
         self._patience, self._at_floor = patience, AT_FLOOR * patience
+        self._claim_after = self._at_floor - 1 if objective.differences else self._at_floor  # each costs n calls there
         self.yardstick = Yardstick(objective.size)
         self.settled = False
         self.unresolved = 0  # iterations in a row over which f changed by less than it can resolve
@@ -71,7 +64,7 @@ class GuardedStopping(PlainStopping):
             self.gnorm_mark, self.idle = gnorm, 0
         self.unresolved = self.unresolved + 1 if abs(previous.f - f) <= noise.slack(f) else 0
         self.settled = False
-        if gnorm <= GTOL or self.unresolved >= self._at_floor - (self.objective.differences is not None):
+        if gnorm <= GTOL or self.unresolved >= self._claim_after:
             # One step understates the distance by up to √κ, which is also about the number of iterations so far.
             near = self._near(COME_DOWN * self.first_gnorm) / max(nit / self._patience, 1.0)
             self.settled = yardstick.has_settled(previous, point, self.objective.box, near)
@@ -81,22 +74,20 @@ class GuardedStopping(PlainStopping):
 
     def _judge(self, point: Point, nit: int, stalled: bool) -> Stop | Remedy | None:
         claimed = not self._trusts_gtol and (self.settled or not self.gnorm)
-        stalled = (
-            stalled or self.idle > self._patience or (self.unresolved >= self._at_floor and self._doubts_floor(point))
-        )
-        overdue = nit == NOISE_DUE and self.objective.differences and self.remedied_at == math.inf
-        if not (claimed or stalled or overdue):
-            return None
-        inquest = Inquest(self.objective, point, self.yardstick.sizes(point), self.yardstick.scale(point.f))
-        if stalled:
-            return self._after_stall(inquest, point)
-        if claimed and not nit and self.gnorm and inquest.distance() > self._near(GTOL):
-            self.settled = False
-            return None
+        if stalled or self.idle > self._patience or (self.unresolved >= self._at_floor and self._doubts_floor(point)):
+            return self._after_stall(self._inquest(point), point)
         if claimed:
-            return self._after_claim(inquest, point)
-        self.remedied_at = point.f
-        return Remedy(sharper) if (sharper := inquest.allow_for_noise()) else None
+            inquest = self._inquest(point)
+            # At the start there is no last step to have settled by.
+            self.settled = nit > 0 or not self.gnorm or inquest.distance() <= self._near(GTOL)
+            return self._after_claim(inquest, point) if self.settled else None
+        if nit == NOISE_DUE and self.objective.differences and self.remedied_at == math.inf:
+            self.remedied_at = point.f
+            return Remedy(sharper) if (sharper := self._inquest(point).allow_for_noise()) else None
+        return None
+
+    def _inquest(self, point: Point) -> Inquest:
+        return Inquest(self.objective, point, self.yardstick.sizes(point), self.yardstick.scale(point.f))
 
     def _doubts_floor(self, point: Point) -> bool:
         """Differences cannot go on where f has stopped changing, and a noise measured higher up may no longer hold."""

@@ -31,14 +31,14 @@ class Yardstick:
     def record(self, point: Point, nit: int) -> None:
         if not nit & (nit - 1):  # powers of two see enough, at no cost to long runs
             for peak, vector in zip(self.peaks, (point.x, point.g), strict=True):
-                np.maximum(peak, abs(vector), out=peak, casting="unsafe")
+                np.maximum(peak, abs(vector.astype(np.float32)), out=peak)
 
     def scale(self, f: float) -> float:
         return scale_of_f(self.first_f, f)
 
     def trifle(self, f: float) -> float:
         """A fall in f that is not worth going on for."""
-        return TRIFLE * self.scale(f)
+        return TRIFLE * scale_of_f(self.first_f, f)
 
     def sizes(self, point: Point) -> Vector:
         sizes = np.maximum(abs(point.x), VANISHED * np.minimum(self.peaks[0], 1))

@@ -209,7 +209,7 @@ def bfgs(options: BfgsOptions) -> Run:
 
 
 def _limited(options: LimitedOptions) -> LimitedMemory:
-    return LimitedMemory(options.size, int(options.maxcor), learn_diagonal=not options.as_published)
+    return LimitedMemory(options.size, int(options.maxcor), options.as_published)
 
 
 def _dense(options: Options, initial: ArrayLike | None = None) -> DenseMemory:

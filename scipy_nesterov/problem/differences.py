@@ -1,6 +1,8 @@
 """Gradients by finite differences, with steps that suit each variable, the box and the noise in f."""
 
+import math
 from collections.abc import Callable
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,7 +22,7 @@ FORWARD_POWER, CENTRAL_POWER = 1 / 2, 3 / 8
 LEAST_ULPS = 4  # a step must move x by more than its rounding
 LONGEST = 0.1  # relative; no step grows past this
 WALL = 1e4  # a probe that changes f by this many times its size has met a sentinel or a pole
-RETREATS = 8  # tenfold each, from a wall
+RETREATS = 7  # tenfold each, from a wall
 
 # A step is fitted by the change in f that it causes, in units of the noise: for forward differences the first
 # difference, for central ones the second. It is left alone inside the window, and else aimed at the middle figure.
@@ -48,7 +50,7 @@ class Differences:
         self.fitted = False
         # A variable that passes through zero must keep a step of its usual size.
         self.typical = np.where(x0 == 0, 1.0, np.minimum(abs(x0), 1.0))
-        self.stretch = np.ones(x0.size)
+        self.stretch: Vector | None = None  # factors on the usual steps, once any needs one
 
     @property
     def can_turn_central(self) -> bool:
@@ -64,7 +66,7 @@ class Differences:
 
     def refit(self, probe: Probe, x: Vector, f: float, central: bool, scale: float = 0.0) -> Vector:
         """The gradient, after fitting the steps to this point. They are kept for later gradients."""
-        stretch = self.stretch
+        stretch = before = np.ones(x.size) if self.stretch is None else self.stretch
         steps = self._steps(x, stretch, central)
         g, signal = self._slopes(probe, x, f, steps, self._movable, central)
         # Rounding x alone disturbs f by the second term.
@@ -74,11 +76,13 @@ class Differences:
         redo = self._movable
         for _ in range(FITTING_ROUNDS if self._fits_steps else 0):
             weak = (signal <= low) & ~(abs(g) * steps > WELL_RESOLVED * noise)
+            redo = redo & (weak | (signal > (high or np.inf)))
+            if not redo.any():
+                break
             factor = np.nan_to_num((aim / signal) ** (0.5 if central else 1.0), nan=np.inf)
             proposed = stretch * factor.clip(1 / BOLDEST_REFIT, BOLDEST_REFIT if central else BOLDEST_REFIT**0.5)
             new_steps = self._steps(x, proposed, central)
-            unfit = weak | ((signal > high) & (high > 0))
-            redo = redo & unfit & (new_steps != steps) & (steps < self._box.upper - self._box.lower)
+            redo &= (new_steps != steps) & (steps < self._box.upper - self._box.lower)
             if not redo.any():
                 break
             new_g, new_signal = self._slopes(probe, x, f, new_steps, redo, central)
@@ -89,7 +93,8 @@ class Differences:
             stretch, steps = np.where(redo, proposed, stretch), np.where(redo, new_steps, steps)
             g, signal = np.where(redo, new_g, g), np.where(redo, new_signal, signal)
         # A variable on which f does not depend here says nothing about its step.
-        self.stretch = np.where((signal == 0) & (g == 0), self.stretch, stretch)
+        if stretch is not before:
+            self.stretch = np.where((signal == 0) & (g == 0), before, stretch)
         self.central, self.fitted = central, True
         return g
 
@@ -101,17 +106,19 @@ class Differences:
     def steps(self, x: Vector) -> Vector:
         return self._steps(x, self.stretch, self.central)
 
-    def _steps(self, x: Vector, stretch: Vector, central: bool) -> Vector:
+    def _steps(self, x: Vector, stretch: Vector | None, central: bool) -> Vector:
         magnitude = abs(x)
         size = np.maximum(magnitude, self.typical)
+        base = self._noise.precision ** (CENTRAL_POWER if central else FORWARD_POWER)
         if self._relative is not None:
             steps = self._relative * np.where(x == 0, 1.0, magnitude)
         elif self._absolute is not None:
             steps = self._absolute
         elif self._scheme == "cs":
             steps = COMPLEX_STEP * size
+        elif stretch is None:
+            return base * size
         else:
-            base = self._noise.precision ** (CENTRAL_POWER if central else FORWARD_POWER)
             steps = np.minimum(base * stretch * size, LONGEST * np.maximum(size, 1.0))
         return steps if self._scheme == "cs" else np.maximum(steps, LEAST_ULPS * self._ulp * magnitude)
 
@@ -131,22 +138,24 @@ class Differences:
         bend = (far_rise / far - slope) / (far - near)  # half the second derivative
         return np.where(np.isfinite(bend), slope - bend * near, slope), 2 * abs(bend) * near**2
 
-    def _rises(self, probe: Probe, x: Vector, f: float, wanted: Vector, which: Mask) -> tuple[Vector, Vector]:
+    def _rises(
+        self, probe: Probe, x: Vector, f: float, wanted: Vector, which: Mask, retreats: int = RETREATS
+    ) -> tuple[Vector, Vector]:
         """The offsets really taken, and the change in f at each. At a wall a probe changes sides and comes closer."""
-        offsets, rises = np.full((2, x.size), np.nan)
-        wall = WALL * max(abs(f), 1.0)
-        for _ in range(RETREATS):
-            targets = self._targets(x, wanted)
-            which = which & (targets != x)
-            if not (changes := _changes(targets, which)):
-                break
-            offsets[which] = (targets - x)[which]
-            rises[which] = [as_value(value) - f for value in probe(x.astype(self._dtype), changes)]
-            which &= ~(abs(rises) < wall)
-            if not np.count_nonzero(which):
-                break
-            wanted = self._box.turn_inward(x, -0.1 * offsets)
-        return offsets, rises
+        targets = self._targets(x, wanted)
+        offsets, rises = targets - x, [math.nan] * len(x)
+        walls, wall = [], WALL * max(abs(f), 1.0)
+        if changes := _changes(targets, np.logical_and(which, offsets)):
+            for (index, _), value in zip(changes, probe(x.astype(self._dtype, copy=False), changes), strict=True):
+                rises[index] = rise = as_value(value) - f
+                if not -wall < rise < wall:
+                    walls.append(index)
+        if not (walls and retreats):
+            return offsets, np.array(rises)
+        blocked = np.isin(np.arange(len(x)), walls)
+        closer, its_rises = self._rises(probe, x, f, self._box.turn_inward(x, -0.1 * offsets), blocked, retreats - 1)
+        retried = blocked & (closer != 0)
+        return np.where(retried, closer, offsets), np.where(retried, its_rises, rises)
 
     def _targets(self, x: Vector, offsets: Vector) -> NDArray[Any]:
         return self._box.project(x + offsets).astype(self._dtype, copy=False)
@@ -162,7 +171,7 @@ class Differences:
 
 
 def _changes(targets: NDArray[Any], which: Mask) -> list[tuple[int, Any]]:
-    return list(zip(which.nonzero()[0].tolist(), targets[which].tolist(), strict=True))
+    return list(compress(enumerate(targets.tolist()), which.tolist()))
 
 
 def _given_steps(name: str, steps: ArrayLike | None, size: int) -> Vector | None:

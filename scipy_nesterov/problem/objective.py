@@ -29,7 +29,7 @@ class _Visit:
     g: Vector | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Probe:
     """f with one variable changed. A worker is sent this and the changes, rather than n copies of x."""
 
@@ -38,13 +38,12 @@ class _Probe:
     x: NDArray[Any]
 
     def __call__(self, change: tuple[int, complex]) -> Any:
-        return self.fun(_changed(self.x, change), *self.args)
+        return self.fun(self.at(change), *self.args)
 
-
-def _changed(x: NDArray[Any], change: tuple[int, complex]) -> NDArray[Any]:
-    x = x.copy()
-    x[change[0]] = change[1]
-    return x
+    def at(self, change: tuple[int, complex]) -> NDArray[Any]:
+        x = self.x.copy()
+        x[change[0]] = change[1]
+        return x
 
 
 def _call(function: Callable[..., Any], *args: Any) -> Any:
@@ -149,13 +148,13 @@ class Objective:
 
     def _probe(self, x: NDArray[Any], changes: list[tuple[int, Any]]) -> list[Any]:
         """What `fun` returns at x after each change in turn. None is tried unless all can be afforded."""
-        last = self._last
-        if last and last.x[changes[0][0]] == changes[0][1] and np.array_equal(last.x, _changed(x, changes[0])):
+        last, probe = self._last, _Probe(self._fun, self.args, x)
+        if last and last.x.item(changes[0][0]) == changes[0][1] and np.array_equal(last.x, probe.at(changes[0])):
             return [last.f, *self._probe(x, changes[1:])] if changes[1:] else [last.f]
         self.check_budgets(calls=len(changes))
-        returned: list[Any] = self.as_user(self._run_probes, _Probe(self._fun, self.args, x), changes)
+        returned: list[Any] = self.as_user(self._run_probes, probe, changes)
         if x.dtype.kind == "f":
-            self._last = _Visit(_changed(x.astype(float, copy=False), changes[-1]), as_value(returned[-1]))
+            self._last = _Visit(probe.at(changes[-1]), as_value(returned[-1]))
         return returned
 
     def _run_probes(self, probe: _Probe, changes: list[tuple[int, Any]]) -> list[Any]:
@@ -167,7 +166,7 @@ class Objective:
             if self.maxtime is not None:
                 self.check_budgets(calls=1)
             self.nfev += 1
-            value = probe(change)
+            value = probe.fun(probe.at(change), *probe.args)
             returned.append(value if isinstance(value, float) else np.array(value))  # it may be a reused buffer
         return returned
 

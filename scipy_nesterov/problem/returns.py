@@ -21,6 +21,8 @@ def as_value(returned: Any) -> float:
 
 
 def as_gradient(returned: Any, size: int) -> Vector:
+    if type(returned) is np.ndarray and returned.shape == (size,) and returned.dtype.char == "d":
+        return returned.copy()
     gradient = np.asarray(returned)
     if returned is None or gradient.dtype.kind not in "biufO":
         raise ValueError(f"The gradient (`jac`) must hold real numbers, but is {returned!r}.")

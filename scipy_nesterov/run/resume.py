@@ -53,7 +53,7 @@ def begin(run: Run, options: Options, snapshot: Snapshot | None) -> None:
         snapshot.restore(objective, "objective.")
         objective.nfev = objective.ngev = 0
     x = objective.start(options)
-    run.point = run.best = Point(x, objective.value(x), np.full(x.size, np.nan))  # in case the budget ends here
+    run.point = run.best = Point(x, objective.value(x), np.broadcast_to(np.nan, x.size))  # in case the budget ends here
     run.point = run.best = objective.evaluate(x)
 
     if snapshot and _same_problem(run, snapshot):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.linalg.blas import daxpy, ddot, dscal
 
-from scipy_nesterov.vectors import Vector, blocks, dot
+from scipy_nesterov.vectors import Vector, blocks
 
 DECAY = 0.8  # of the sums and of the score: they remember about five pairs
 PRIOR = 0.01  # the weight of the ratio's old value, which is all that an unmoved variable has
@@ -30,6 +30,7 @@ class Diagonal:
 
     def __init__(self, size: int, learn: bool) -> None:
         self._learn, self._blocks = learn, blocks(size)
+        self._watched_lead = 0.0 if len(self._blocks) == 1 else CLEAR_LEAD  # out of cache, a refresh costs more still
         self.table = np.empty((4 if learn else 1, size))  # bfgs, ratio, Σs², Σy²
         self.reset(1.0)
 
@@ -45,20 +46,27 @@ class Diagonal:
     def update(self, s: Vector, y: Vector) -> None:
         """Learn from a pair with sᵀy = 1."""
         self.pairs += 1
-        if self._learn and (self.pairs <= EAGER or self.lead > 0 or self.pairs % STRIDE == 0):
+        if self._learn and (self.pairs <= EAGER or self.lead > self._watched_lead or self.pairs % STRIDE == 0):
             y_h0_y = self._refresh(s, y)
         else:
-            y_h0_y = dot(y, self.diagonal * y)
+            y_h0_y = self._weigh(y)
         if not 0 < y_h0_y < math.inf:  # the estimates have overflowed
             self.reset(1.0)
-            y_h0_y = dot(y, y)
+            y_h0_y = self._weigh(y)
         self.scale = 1 / y_h0_y if y_h0_y else 1.0
+
+    def _weigh(self, y: Vector) -> float:
+        """yᵀDy."""
+        total, diagonal = 0.0, self.diagonal
+        for block in self._blocks:
+            total += ddot(_squares(y[block]), diagonal[block])
+        return total
 
     def _refresh(self, s: Vector, y: Vector) -> float:
         """Update both estimates, in two sweeps over blocks that stay in cache. Returns yᵀDy for the chosen one."""
         s_bfgs = y_bfgs = s_ratio = y_ratio = 0.0  # sᵀD⁻¹s and yᵀDy
         for block in self._blocks:
-            table, s2, y2 = self.table[:, block], np.square(s[block]), np.square(y[block])
+            table, s2, y2 = self.table[:, block], _squares(s[block]), _squares(y[block])
             bfgs, ratio = table[0], table[1]
             s_bfgs += ddot(s2, np.reciprocal(bfgs))
             y_bfgs += ddot(y2, bfgs)
@@ -75,7 +83,7 @@ class Diagonal:
         s_prior, y_prior = PRIOR * s_ratio / len(s), PRIOR * y_ratio / len(s)
         y_bfgs = y_ratio = 0.0
         for block in self._blocks:
-            table, y2 = self.table[:, block], np.square(y[block])
+            table, y2 = self.table[:, block], _squares(y[block])
             bfgs, ratio, width = table[0], table[1], len(y2)
             # b₊ = b − (bs)² / sᵀbs + y², where b = 1 / bfgs
             b = np.reciprocal(bfgs)
@@ -87,3 +95,9 @@ class Diagonal:
             y_ratio += ddot(y2, np.sqrt(np.divide(above, below, out=ratio), out=ratio))
         self.bfgs_scale = y_bfgs
         return y_ratio if self.lead > CLEAR_LEAD else y_bfgs
+
+
+def _squares(vector: Vector) -> Vector:
+    """In float64, since the squares of a float32 pair may be out of its range."""
+    vector = np.asarray(vector, float)
+    return vector * vector

@@ -1,6 +1,7 @@
 """The inverse Hessian as the last m curvature pairs over a diagonal H0."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +9,7 @@ from scipy.linalg.blas import daxpy, dscal
 from scipy.sparse.linalg import LinearOperator
 
 from scipy_nesterov.steps.diagonal import Diagonal
-from scipy_nesterov.vectors import Secant, Vector, blocks
+from scipy_nesterov.vectors import BLOCK, Secant, Vector, blocks
 
 
 class LimitedMemory:
@@ -24,18 +25,21 @@ class LimitedMemory:
 
     saved = ("s", "y", "r_inverse", "count", "newest", "h0")
 
-    def __init__(self, size: int, capacity: int, learn_diagonal: bool) -> None:
+    def __init__(self, size: int, capacity: int, as_published: bool) -> None:
+        # Beyond one block the time goes into fetching the pairs from memory, so they are halved. They are only a
+        # model: their rounding costs less than a step gains, up to a condition number of about 1e12.
+        self._dtype = np.dtype(np.float64 if as_published or size <= BLOCK else np.float32)
         try:
-            self._ring, self._r_inverse = np.zeros((2, capacity, size)), np.zeros((capacity, capacity))
+            self._ring, self._r_inverse = np.zeros((2, capacity, size), self._dtype), np.zeros((capacity, capacity))
         except (MemoryError, ValueError) as error:
-            gigabytes = 8e-9 * capacity * (2 * size + capacity)
+            gigabytes = 1e-9 * capacity * (2 * size * self._dtype.itemsize + 8 * capacity)
             raise ValueError(
                 f"`maxcor`={capacity} with {size} variables needs {gigabytes:,.0f} GB, which does not fit in memory."
             ) from error
         self._capacity, self._blocks = capacity, blocks(size)
         # `dot` is the cheaper call, but it would copy a block that is not contiguous.
         self._times: Callable[..., Vector] = np.ndarray.dot if len(self._blocks) == 1 else np.matmul
-        self.h0 = Diagonal(size, learn_diagonal)
+        self.h0 = Diagonal(size, learn=not as_published)
         self.newest = -1
         self._use(0)
 
@@ -63,17 +67,16 @@ class LimitedMemory:
 
     def apply(self, g: Vector, factor: float = 1.0) -> Vector:
         """factor · Hg."""
-        count, scale, diagonal, times = self.count, self.h0.scale, self.h0.diagonal, self._times
+        count, scale, diagonal, times, dtype = self.count, self.h0.scale, self.h0.diagonal, self._times, self._dtype
         if not count:
             return factor * scale * diagonal * g
-        u = self.r_inverse.dot(self._s_times(g))
-        product, remainder = np.empty(len(g)), u.copy()
+        remainder = self.r_inverse.dot(self._s_times(g))  # u, and then u − Yq
+        product, weights = np.empty(len(g)), remainder.astype(dtype)
         for block, _, y in self._panels:  # both products with Y, while its block is in cache
-            q = times(u, y, product[block])
-            daxpy(g[block], q, len(q), -1.0)
+            q = np.subtract(times(weights, y), g[block], product[block])
             q *= diagonal[block]  # so far it is −q / scale
-            daxpy(times(y, q), remainder, count, scale)
-        weights = remainder.dot(self.r_inverse)
+            daxpy(times(y, np.asarray(q, dtype)), remainder, count, scale)
+        weights = np.asarray(remainder.dot(self.r_inverse), dtype)
         for block, s, _ in self._panels:
             q = dscal(-factor * scale, product[block])
             daxpy(times(weights, s), q, len(q), factor)
@@ -102,9 +105,10 @@ class LimitedMemory:
         self._panels = [(block, self.s[:, block], self.y[:, block]) for block in self._blocks]
 
     def _s_times(self, vector: Vector) -> Vector:
-        total = np.zeros(self.count)
+        total: Any = None
         for block, s, _ in self._panels:
-            daxpy(self._times(s, vector[block]), total)
+            part = self._times(s, np.asarray(vector[block], self._dtype))
+            total = part if total is None else daxpy(part, total)
         return total
 
     def __getstate__(self) -> dict[str, object]:

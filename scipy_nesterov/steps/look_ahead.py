@@ -27,7 +27,7 @@ class LookAhead:
 
     def reset(self) -> None:
         """Make this iteration the first of the schedule, the one with μ = 0."""
-        self.theta = _next_theta(1.0)
+        self.theta = THETA_1
 
     def beyond(self, previous: Point, move: Secant, y: Vector, quadratic: bool) -> Point | None:
         """z for the iterate that `move` reached, or None if μ = 0. y is the change in the gradient over `move`."""
@@ -51,6 +51,9 @@ def _next_theta(theta: float) -> float:
     """The positive root of equation (4), mended: θ₊² = (1 − θ₊)θ² + γθ₊."""
     half = 0.5 * (theta**2 - GAMMA)
     return math.sqrt(half**2 + theta**2) - half
+
+
+THETA_1 = _next_theta(1.0)
 
 
 def _extrapolate(along: Secant, y: Vector, mu: float) -> Point:
