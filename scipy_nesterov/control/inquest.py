@@ -145,11 +145,6 @@ class Inquest:
         )
         return sharper if sharper.is_finite() and (turned or not np.array_equal(sharper.g, point.g)) else None
 
-    def allow_for_noise(self) -> Point | None:
-        """`sharpen`, but only if f is far noisier than has been assumed."""
-        noisy = measure(self._rise, self._direction) > MUCH_NOISIER * self._objective.noise.level(self._point.f)
-        return self.sharpen(remeasure=True) if noisy else None
-
     def wrong_gradient(self) -> Stop | None:
         """A wrong gradient errs by opposite amounts in opposite directions, which a kink does not."""
         if self._objective.differences or not (ahead := self._slope_error(self._direction)):

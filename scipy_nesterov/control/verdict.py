@@ -9,7 +9,7 @@ from scipy_nesterov.control.stops import Stop
 from scipy_nesterov.control.yardstick import Yardstick
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.problem.options import Options
-from scipy_nesterov.vectors import Point
+from scipy_nesterov.vectors import Point, secant
 
 # The relative distance to the minimiser at which x has settled. The first figure needs the support of the gradient,
 # which must be at ε, and not FAR_BELOW it as in tiny units, and have COME_DOWN from the start.
@@ -19,14 +19,25 @@ AT_FLOOR = 0.1  # f is at its floor once it has not measurably changed for this 
 COARSE = 1e-11  # of the scale of f: a slack above this limits the answer, so it is worth measuring
 STALE = 1e3  # the noise is measured again once f has fallen by this many times its slack
 WORTH_A_FAULT = 1e-4  # the share of the scale of f that a detour must gain, for a run to go on past a fault
-NOISE_DUE = 100  # an iteration. A method with no line search never stalls on differences that are mere noise.
+MISLED = 2  # steps, net, whose fall belies the differences: a run can crawl on with them, and never stall
 MOST_DETOURS, FRESH_START = 20, 0.01  # in a row, unless that share of the scale of f is gained between two
 
 
 class GuardedStopping(PlainStopping):
     saved = (
         *PlainStopping.saved,
-        *("yardstick", "first_gnorm", "settled", "unresolved", "idle", "f_mark", "gnorm_mark", "detours", "detour_f"),
+        *(
+            "yardstick",
+            "first_gnorm",
+            "settled",
+            "unresolved",
+            "idle",
+            "misled",
+            "f_mark",
+            "gnorm_mark",
+            "detours",
+            "detour_f",
+        ),
     )
 
     def __init__(
@@ -40,6 +51,7 @@ class GuardedStopping(PlainStopping):
         self.settled = False
         self.unresolved = 0  # iterations in a row over which f changed by less than it can resolve
         self.idle = 0  # iterations since f passed its mark, or the gradient half of its own
+        self.misled = 0
         self.f_mark = self.gnorm_mark = self.first_gnorm = math.inf
         self.detours, self.detour_f = 0, math.inf
 
@@ -54,7 +66,7 @@ class GuardedStopping(PlainStopping):
         f, gnorm, noise, yardstick = point.f, self.gnorm, self.objective.noise, self.yardstick
         if point.x is previous.x:
             self.settled = self.settled and gnorm <= min(GTOL, 2 * self.gradient_norm(previous))
-            self.idle = self.unresolved = 0
+            self.idle = self.unresolved = self.misled = 0
             return
         yardstick.record(point, nit)
         self.idle += 1
@@ -63,6 +75,11 @@ class GuardedStopping(PlainStopping):
         if gnorm < 0.5 * self.gnorm_mark:
             self.gnorm_mark, self.idle = gnorm, 0
         self.unresolved = self.unresolved + 1 if abs(previous.f - f) <= noise.slack(f) else 0
+        if (differences := self.objective.differences) and (
+            differences.can_turn_central or self.remedied_at == math.inf
+        ):
+            move = secant(previous, point)
+            self.misled = self.misled + 1 if abs(move.defect) > abs(move.curvature) else max(self.misled - 1, 0)
         self.settled = False
         if gnorm <= GTOL or self.unresolved >= self._claim_after:
             # One step understates the distance by up to √κ, which is also about the number of iterations so far.
@@ -81,9 +98,9 @@ class GuardedStopping(PlainStopping):
             # At the start there is no last step to have settled by.
             self.settled = nit > 0 or not self.gnorm or inquest.distance() <= self._near(GTOL)
             return self._after_claim(inquest, point) if self.settled else None
-        if nit == NOISE_DUE and self.objective.differences and self.remedied_at == math.inf:
-            self.remedied_at = point.f
-            return Remedy(sharper) if (sharper := self._inquest(point).allow_for_noise()) else None
+        if self.misled >= MISLED:
+            self.misled = 0
+            return self._sharpen(self._inquest(point), point)
         return None
 
     def _inquest(self, point: Point) -> Inquest:

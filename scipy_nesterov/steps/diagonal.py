@@ -11,8 +11,8 @@ DECAY = 0.8  # of the sums and of the score: they remember about five pairs
 PRIOR = 0.01  # the weight of the ratio's old value, which is all that an unmoved variable has
 CLEAR_LEAD = 6.0  # the ratio misleads on coupled problems, so it is used only while its score is this far ahead
 # A refresh costs as much as the rest of an update. Unless the ratio leads, it is done for the first pairs and then
-# for every third.
-EAGER, STRIDE = 8, 3
+# for every sixth.
+EAGER, STRIDE = 4, 6
 REMOVED = 0.999  # the share of the BFGS update's negative term that is applied, so that no entry reaches zero
 
 
