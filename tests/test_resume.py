@@ -8,6 +8,7 @@ from problems import ALL, QUASI_NEWTON, Problem, each, iterates, quadratic, rose
 from scipy.optimize import rosen, rosen_der
 
 from scipy_nesterov import lag, lagp, lbfgs, lmoq, mag, moq, slagp
+from scipy_nesterov.vectors import BLOCK
 
 LONG = rosenbrock(30)
 BOXED = Problem(LONG.fun, LONG.jac, LONG.x0, LONG.minimiser, [(-0.4, 2.0), (None, 0.9), (None, None)] * 10)
@@ -103,3 +104,16 @@ def test_a_smaller_maxcor_keeps_the_newest_pairs():
 def test_another_method_or_size_is_refused(method, problem, options, cause):
     with pytest.raises(ValueError, match=cause):
         problem.solve(method, resume=LONG.solve(lmoq, maxiter=2), **options)
+
+
+@each(ALL)
+def test_resuming_a_spent_budget_takes_no_step(method):
+    first = LONG.solve(method, maxfun=20)
+    again = LONG.solve(method, maxfun=20, resume=first)
+    assert (again.status, again.nit, again.fun) == (1, first.nit, first.fun)
+
+
+def test_float32_pairs_go_on_bit_for_bit():
+    problem = rosenbrock(BLOCK + 1)
+    resumed = problem.solve(lmoq, maxiter=30, resume=pickle.loads(pickle.dumps(problem.solve(lmoq, maxiter=20))))
+    assert_array_equal(resumed.x, problem.solve(lmoq, maxiter=30).x)

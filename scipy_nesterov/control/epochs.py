@@ -48,9 +48,11 @@ class EpochStopping(PlainStopping):
 
     def conclude(self, last: Point, best: Point, stop: Stop) -> tuple[Point, Stop]:
         objective, first = self.objective, self.first or last
-        objective.maxfun, objective.maxtime = self._cap, None
+        # A resumed run may have spent the cap already, and still owes the values of the final pass.
+        objective.maxfun, objective.maxtime = max(self._cap, objective.nfev + objective.per_epoch), None
+        affordable = self._values_start and objective.nfev + 2 * objective.per_epoch <= self._cap
         first_f = first.f
-        if self._values_start and not np.array_equal(first.x, last.x):
+        if affordable and not np.array_equal(first.x, last.x):
             first_f = objective.over_all_samples(first.x, with_gradient=False).f
         point = objective.over_all_samples(last.x, with_gradient=True)
         gnorm = self.gradient_norm(point) if point.is_finite() else math.nan

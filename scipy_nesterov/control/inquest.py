@@ -16,7 +16,7 @@ from scipy_nesterov.vectors import Mask, Point, Vector, dot, largest, scatter, s
 LEAST_NUDGE, MOST_NUDGE = 1e-4, 0.05  # relative to the size of each variable
 LEVEL = 1e-6  # ε in relative terms: a gradient that meets it too needs no nudge downhill
 FIT = 0.002  # over a nudge, the defect of a smooth function is far below this share of its curvature
-NOISIER = 4.0  # a measured noise is adopted if it differs from the assumed one by this factor
+NOISIER = 4.0  # a run goes on if the measured noise differs from the assumed one by this factor
 MUCH_NOISIER = 1e3  # forward differences that underrated the noise by this much get another chance
 RUNGS = (1.0, 0.1, 0.01)  # shares of a nudge, at which the slope of f is measured
 AGREEMENT = 0.2  # between two measurements of a slope
@@ -25,7 +25,7 @@ BIAS = 10.0  # times gtol; the curvature behind it is only an average over the v
 ROUNDED = 1e-7  # a rounding error in the gradient that is well below ε
 BENT = 0.1  # a larger one is harmless if the curvature over a step shows at this share of the noise
 UNREALISED = 100.0  # a line search on a smooth f gains more than this fraction of what a parabola offers
-TIERS, HIDDEN = 3, 0.01
+TIERS, HIDDEN = 3, 0.01  # a variable with under this share of a step's promise was not really tried by it
 JUMP = 100.0  # times the slack: a rise that is no noise
 
 
@@ -42,6 +42,11 @@ class Inquest:
         """The slack, and what the rounding of x adds to it."""
         point = self._point
         return self._slack + NOISE_MARGIN * self._objective.noise.precision * dot(abs(point.g), abs(point.x))
+
+    @property
+    def _slope(self) -> float:
+        """The steepest, in relative terms."""
+        return largest(self._objective.box.free_gradient(self._point) * self._sizes)
 
     @cached_property
     def _reach(self) -> float:
@@ -65,9 +70,8 @@ class Inquest:
 
     def distance(self) -> float:
         """One call, shared with the next two tests: how far x is from a zero of the gradient, in relative terms."""
-        slope = largest(self._objective.box.free_gradient(self._point) * self._sizes)
         curvature = 2 * self._scattered_rise / self._reach**2 / len(self._sizes)
-        return slope / curvature if curvature > 0 else math.inf
+        return self._slope / curvature if curvature > 0 else math.inf
 
     def gradient_fits(self) -> bool:
         """One call: whether f and the gradient agree over a nudge."""
@@ -82,28 +86,19 @@ class Inquest:
             return False
         if not differences.can_turn_central:
             return True
-        unit = min(self._scale, 1.0) or 1.0  # so that small units of f do not pass for small errors
-        nudge, steps = self._reach * self._direction, differences.steps(self._point.x)
-        rise, noise = self._scattered_rise, self._objective.noise.level(self._point.f)
-        if not nudge.any() or rise < -self._slack:
+        nudge = self._reach * self._direction
+        if not nudge.any() or self._scattered_rise < -self._slack:
             return not nudge.any()
-        # A step is this share of a nudge, for each variable.
-        shares = steps[nudge != 0] / abs(nudge[nudge != 0])
-        truncation = rise * largest(shares / abs(nudge[nudge != 0])) / len(shares)
-        rounding_is_harmless = noise / steps.min() <= ROUNDED * unit or rise * shares.min() ** 2 >= BENT * noise * len(
-            shares
-        )
-        return bool(truncation <= BIAS * gtol * unit and rounding_is_harmless)
+        unit = min(self._scale, 1.0) or 1.0  # so that small units of f do not pass for small errors
+        steps, noise = differences.steps(self._point.x), self._objective.noise.level(self._point.f)
+        moved = nudge != 0
+        bends = self._scattered_rise / moved.sum() * (steps[moved] / nudge[moved]) ** 2  # of f, over each step
+        unbiased = largest(bends / steps[moved]) <= BIAS * gtol * unit
+        return bool(unbiased and (noise / steps.min() <= ROUNDED * unit or bends.min() >= BENT * noise))
 
     def offers_more(self, stuck: Mask | None, at_floor: bool) -> bool:
         """One call: whether f keeps falling over a whole nudge downhill, or, `at_floor`, could fall measurably."""
-        nudge = self._downhill(stuck)
-        if nudge is None:
-            return False
-        if (
-            stuck is None
-            and largest(self._objective.box.free_gradient(self._point) * self._sizes) <= LEVEL * self._scale
-        ):
+        if (stuck is None and self._slope <= LEVEL * self._scale) or (nudge := self._downhill(stuck)) is None:
             return False
         rise = self._rise(nudge)
         keeps_falling = -math.inf < rise < min(0.5 * dot(self._point.g, nudge), -self._slack)
@@ -139,11 +134,9 @@ class Inquest:
         if not (remeasure or can_turn_central):
             return None
         central = differences.central or (can_turn_central and noise.level(point.f) <= MUCH_NOISIER * level)
-        turned = central != differences.central or can_turn_central
-        sharper = objective.differentiate(
-            point.x, point.f, partial(differences.refit, central=central, scale=self._scale)
-        )
-        return sharper if sharper.is_finite() and (turned or not np.array_equal(sharper.g, point.g)) else None
+        refit = partial(differences.refit, central=central, scale=self._scale)
+        sharper = objective.differentiate(point.x, point.f, refit)
+        return sharper if sharper.is_finite() and (can_turn_central or not np.array_equal(sharper.g, point.g)) else None
 
     def wrong_gradient(self) -> Stop | None:
         """A wrong gradient errs by opposite amounts in opposite directions, which a kink does not."""

@@ -108,8 +108,8 @@ class Differences:
 
     def _steps(self, x: Vector, stretch: Vector | None, central: bool) -> Vector:
         magnitude = abs(x)
-        size = np.maximum(magnitude, self.typical)
-        base = self._noise.precision ** (CENTRAL_POWER if central else FORWARD_POWER)
+        size: Vector = np.maximum(magnitude, self.typical)
+        base: float = self._noise.precision ** (CENTRAL_POWER if central else FORWARD_POWER)
         if self._relative is not None:
             steps = self._relative * np.where(x == 0, 1.0, magnitude)
         elif self._absolute is not None:

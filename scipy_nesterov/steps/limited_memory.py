@@ -1,7 +1,6 @@
 """The inverse Hessian as the last m curvature pairs over a diagonal H0."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,7 +26,7 @@ class LimitedMemory:
 
     def __init__(self, size: int, capacity: int, as_published: bool) -> None:
         # Beyond one block the time goes into fetching the pairs from memory, so they are halved. They are only a
-        # model: their rounding costs less than a step gains, up to a condition number of about 1e12.
+        # model, and their rounding enters f squared.
         self._dtype = np.dtype(np.float64 if as_published or size <= BLOCK else np.float32)
         try:
             self._ring, self._r_inverse = np.zeros((2, capacity, size), self._dtype), np.zeros((capacity, capacity))
@@ -105,10 +104,11 @@ class LimitedMemory:
         self._panels = [(block, self.s[:, block], self.y[:, block]) for block in self._blocks]
 
     def _s_times(self, vector: Vector) -> Vector:
-        total: Any = None
+        total: Vector | None = None
         for block, s, _ in self._panels:
             part = self._times(s, np.asarray(vector[block], self._dtype))
             total = part if total is None else daxpy(part, total)
+        assert total is not None
         return total
 
     def __getstate__(self) -> dict[str, object]:
