@@ -11,9 +11,11 @@ import matplotlib.pyplot as plt
 import numdifftools
 import numpy as np
 import pytest
+import scipy
 from numpy.testing import assert_allclose
 
 from scipy_nesterov.control import stops
+from scipy_nesterov.problem.objective import Objective
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -40,6 +42,29 @@ def needs(code):
 def test_snippets(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run(code for code in snippets(page) if not needs(code))
+
+
+@pytest.mark.parametrize(
+    ("caller", "bounds", "gradient"),
+    [
+        ("basinhopping(", True, True),
+        ("dual_annealing(", True, True),
+        ("differential_evolution(", True, True),
+        ("shgo(", True, True),
+        ("weibull_min.fit(", False, False),
+        ("GaussianProcessRegressor(", True, True),
+        ("sm.Logit(", True, True),
+    ],
+)
+def test_recipes_reach_our_solver_with_the_bounds_and_the_gradient(caller, bounds, gradient, monkeypatch):
+    if "evolution" in caller and np.lib.NumpyVersion(scipy.__version__) < "1.17.0":
+        pytest.skip("`polish` takes a callable from SciPy 1.17")
+    objectives = []
+    monkeypatch.setattr(Objective, "open", lambda self, resources: objectives.append(self))
+    setting, *recipes = snippets(ROOT / "docs" / "other-packages.md")
+    run([setting, *(code for code in recipes if caller in code)])
+    assert objectives[-1].box.bounded == bounds
+    assert all((objective.differences is None) == gradient for objective in objectives)
 
 
 @pytest.mark.parametrize("package", OPTIONAL)

@@ -91,7 +91,7 @@ def main() -> None:
             rows[name].append(f"{curves[best][-1]:.1e}{best}")
             axes.semilogy(curves[best], label=name + best)
         axes.set(title=title, xlabel="epochs", ylabel="f − f*")
-        axes.legend()
+        axes.legend(loc="lower left" if title == "Noisy" else "upper right", fontsize="small")
     publish("logistic", [f"f − f* after {epochs} epochs", *titles], list(rows.values()), figure, cli.out)
 
 

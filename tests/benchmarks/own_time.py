@@ -62,25 +62,33 @@ def shown(seconds):
 
 
 def compared(rounds, ours, theirs):
-    seconds, peer_seconds = fastest(rounds, ours, theirs)
+    return speed(*fastest(rounds, ours, theirs))
+
+
+def speed(seconds, peer_seconds):
     return f"{shown(seconds)} / {shown(peer_seconds)} = **{peer_seconds / seconds:.2f}**"
 
 
-def peak_vectors(method, size):
+def traced(method, size):
+    """The time per call, and the peak memory in vectors."""
     tracemalloc.start()
-    per_call(method, size)
+    seconds = per_call(method, size)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return f"{peak / (8 * size):.1f}"
+    return seconds, peak / (8 * size)
 
 
 def overhead(folder):
+    def memory(ours, theirs):
+        return f"{ours[1]:.1f} / {theirs[1]:.1f}"
+
     rows = []
-    for power, rounds in zip(range(1, 8), (25, 25, 25, 7, 3, 2, 1), strict=True):
+    for power, rounds in zip(range(1, 7), (40, 40, 40, 15, 5, 2), strict=True):
         size = 10**power
         times = [compared(rounds, *(partial(per_call, m, size, box) for m in (lmoq, PEER))) for box in (False, True)]
-        memory = " / ".join(peak_vectors(method, size) for method in (lmoq, PEER)) if power in (5, 7) else ""
-        rows.append([f"{size:,}", *times, memory])
+        rows.append([f"{size:,}", *times, memory(traced(lmoq, size), traced(PEER, size)) if power in (4, 5) else ""])
+    ours, theirs = traced(lmoq, 10**7), traced(PEER, 10**7)
+    rows.append([f"{10**7:,}", speed(ours[0], theirs[0]), "", memory(ours, theirs)])
     return table(["n", "No bounds", "Bounds", "Peak memory, in vectors"], rows)
 
 

@@ -55,11 +55,12 @@ def nlopt_lbfgs(problem, fun):
     solver = nlopt.opt(nlopt.LD_LBFGS, problem.x0.size)
     solver.set_min_objective(objective)
     solver.set_vector_storage(16)  # by default it fills 10 MB with pairs
-    solver.set_maxtime(60)
+    solver.set_maxtime(20)
     if problem.bounds:
         solver.set_lower_bounds(problem.bounds[0])
         solver.set_upper_bounds(problem.bounds[1])
-    with contextlib.suppress(RuntimeError, nlopt.runtime_error, nlopt.RoundoffLimited):  # how it reports a stall
+    # How it reports a stall, and our own stop.
+    with contextlib.suppress(RuntimeError, nlopt.runtime_error, nlopt.RoundoffLimited, nlopt.ForcedStop):
         solver.optimize(problem.x0)
 
 
