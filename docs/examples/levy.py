@@ -137,11 +137,23 @@ def main() -> None:
         needed = np.sort([reached.argmax() + 1 if reached.any() else np.inf for reached in calls])[len(runs) // 2]
         spread = figures[:, 0].std(ddof=1) / len(runs) ** 0.5
         counts = [f"{count:,.0f}" for count in (nit, nfev, ngev)]
-        rows.append([solver, f"{error:.3e} ± {spread:.0e}", *counts, f"{seconds:.1f}", f"{needed:,.0f}"])
+        rows.append(
+            [
+                solver,
+                f"{error:.3e} ± {spread:.0e}",
+                *counts,
+                f"{seconds:.1f}",
+                f"{needed:,.0f}".replace("inf", "not reached"),
+            ]
+        )
         for axes, curve in ((left, "by_iteration"), (right, "by_call")):
             axes.loglog(np.arange(iterations) + 1, padded(runs, curve, iterations).mean(0), label=solver)
     left.set(xlabel="iterations", ylabel=f"mean error over {seeds} trials")
-    right.set(xlabel="calls of the error")
+    lowest = min(line.get_ydata()[-1] for line in left.lines)
+    left.set(
+        xlim=(10, None), ylim=(0.95 * lowest, max(1.5 * lowest, 1.3 * goals.mean()))
+    )  # the first steps dwarf the rest
+    right.set(xlim=(10, None), xlabel="calls of the error")
     right.legend()
     header = [
         "Solver",

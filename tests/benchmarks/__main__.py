@@ -6,7 +6,6 @@ python tests/benchmarks [part ...]
 
 import argparse
 import pkgutil
-import re
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
@@ -31,5 +30,5 @@ if __name__ == "__main__":
         text = pkgutil.resolve_name(f"{PARTS[part]}:{part}")(DOCS / "results")
         print(text, flush=True)
         page = DOCS / "benchmarks.md"
-        before, after = re.split(f"(?s)(?<=<!-- {part} -->\n).*?(?=<!-- end -->)", page.read_text("utf-8"))
-        page.write_text(f"{before}\n{text}\n{after}", "utf-8")
+        before, opening, rest = page.read_text("utf-8").partition(f"<!-- {part} -->")
+        page.write_text(f"{before}{opening}\n\n{text}\n{rest[rest.index('<!-- end -->') :]}", "utf-8")

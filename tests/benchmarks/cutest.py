@@ -92,7 +92,8 @@ def losses(chosen):
     results = heats("lmoq", "L-BFGS-B", chosen).items()
     costly = [f"{name} ({calls} against {peer})" for name, (calls, peer, _) in results if calls > 2 * peer]
     higher = [name for name, (_, _, lower) in results if lower < 0]
-    return f"`lmoq` needs over twice L-BFGS-B's calls on {', '.join(costly)}. It ends higher on {', '.join(higher)}.\n"
+    listed = [", ".join(found) or "none" for found in (costly, higher)]
+    return "`lmoq` needs over twice L-BFGS-B's calls on {}. It ends higher on {}.\n".format(*listed)
 
 
 def draw_profile(axes, racers, chosen):
