@@ -59,8 +59,8 @@ class _Sharded:
     def __call__(self, x: ArrayLike, *args: Any) -> tuple[float, Vector]:
         client = _current_client()
         if client is not self._client:
-            # Unlike scattered data, persisted blocks can be rebuilt when a worker is lost.
-            self._client, self._blocks = client, _row_blocks(client.persist(self._arrays) if client else self._arrays)
+            blocks = _row_blocks(self._arrays)
+            self._client, self._blocks = client, _spread(client, blocks) if client else blocks
         # One node, on which every block depends, so that it is sent once.
         call = delayed(_Call(self._block_loss, np.array(x), args), traverse=False)
         sums = [delayed(_Call.on)(call, *blocks) for blocks in self._blocks]
@@ -91,6 +91,21 @@ def _current_client() -> Client | None:
         return get_client()
     except ValueError:
         return None
+
+
+def _spread(client: Client, blocks: list[tuple[Delayed, ...]]) -> list[tuple[Delayed, ...]]:
+    """Load an equal share onto each worker. Left to Dask, the first to be ready takes most, and keeps them.
+
+    Unlike scattered data, persisted blocks can be rebuilt when a worker is lost.
+    """
+    workers = sorted(client.nthreads()) or [None]
+    placed: list[tuple[Delayed, ...]] = []
+    for index, worker in enumerate(workers):
+        share = blocks[index * len(blocks) // len(workers) : (index + 1) * len(blocks) // len(workers)]
+        parts = [part for block in share for part in block]
+        loaded = iter(client.persist(parts, optimize_graph=False, workers=worker, allow_other_workers=bool(worker)))
+        placed += [tuple(next(loaded) for _ in block) for block in share]
+    return placed
 
 
 def _aligned(given: Sequence[Any]) -> list[da.Array]:

@@ -24,12 +24,12 @@ def signed_rows(rows, blocks, features=50):
     return a + 0.1
 
 
-def logistic(repeats=1):
+def logistic(repeats=0):
     def loss(w, a):
         for _ in range(repeats):  # stands for a costlier model
-            margin = a @ w
-            total = np.logaddexp(0, -margin).sum(), -expit(-margin) @ a
-        return total
+            np.sin(a)
+        margin = a @ w
+        return np.logaddexp(0, -margin).sum(), -expit(-margin) @ a
 
     return loss
 
@@ -63,7 +63,7 @@ def cluster(folder):
     rows, slow = [], []
     for count in (1, 2):
         with workers(count):
-            slow.append(np.median(seconds_per_call(sharded(logistic(40), signed_rows(800_000, 16)), 5)))
+            slow.append(np.median(seconds_per_call(sharded(logistic(20), signed_rows(128_000, 16)), 3)))
     rows.append(
         ["A slow call on one worker, and on two", f"{slow[0]:.2f} s and {slow[1]:.2f} s: {slow[0] / slow[1]:.2f}×"]
     )
