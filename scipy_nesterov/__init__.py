@@ -1,5 +1,6 @@
 """Solvers for `scipy.optimize.minimize(method=...)`. To switch from L-BFGS-B, pass `method=lmoq`."""
 
+from scipy_nesterov import pickles  # noqa: F401  (it teaches results to pickle)
 from scipy_nesterov.diagnostics.covariance import covariance
 from scipy_nesterov.diagnostics.gradient_check import check_gradient
 from scipy_nesterov.methods.momentum import lag, lagp, mag, slagp

@@ -54,6 +54,7 @@ class _Sharded:
     def __init__(self, block_loss: Callable[..., Any], arrays: list[da.Array]) -> None:
         self._block_loss, self._arrays, self._rows = block_loss, arrays, len(arrays[0])
         self._client: Client | None = None
+        self._workers: dict[str, int] = {}
         self._blocks = _row_blocks(arrays)
 
     def __call__(self, x: ArrayLike, *args: Any) -> tuple[float, Vector]:

@@ -7,7 +7,7 @@ SciPy's wrappers do the level-1 work, because a call of one costs a third of a c
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +22,6 @@ BLOCK = 10_000  # the longest vector that OpenBLAS does not share among threads;
 @dataclass(slots=True)
 class Point:
     """A place with its value and gradient. The arrays are shared freely, so nothing writes to them."""
-
-    saved: ClassVar[tuple[str, ...]] = ("x", "f", "g", "jac")
 
     x: Vector
     f: float

@@ -3,7 +3,6 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,11 +11,23 @@ from problems import ALL, Spy, each, rosenbrock, solve
 from scipy.optimize import rosen, rosen_der
 
 from scipy_nesterov import lmoq
-from scipy_nesterov.run import storage
-from scipy_nesterov.steps.diagonal import Diagonal
+from scipy_nesterov.curvature.diagonal import Diagonal
+from scipy_nesterov.stored import archive
 
 PROBLEM = rosenbrock(30)
 posix_only = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+
+
+def files_beside(path):
+    return set(os.listdir(path.parent))
+
+
+@pytest.fixture
+def ctrl_c():
+    """A background job starts with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture
@@ -29,7 +40,7 @@ def test_a_checkpoint_goes_on_bit_for_bit(method, path):
     PROBLEM.solve(method, maxiter=30, checkpoint=str(path), history=True)
     resumed, whole = PROBLEM.solve(method, maxiter=50, resume=path), PROBLEM.solve(method, maxiter=50)
     assert_array_equal(resumed.x, whole.x)
-    assert resumed.nit == 50 and os.listdir(path.parent) == [path.name]
+    assert resumed.nit == 50 and files_beside(path) == {"run.npz", "run.npz.lock"}
 
 
 @each(ALL)
@@ -43,7 +54,7 @@ def test_an_exception_is_saved_and_propagates_unchanged(method, error, path):
     spy = Spy(failing)
     with pytest.raises(type(error)) as raised:
         solve(method, spy, PROBLEM.x0, rosen_der, checkpoint=path)
-    assert raised.value is error and storage.load(path).data["objective.nfev"] == 25
+    assert raised.value is error and archive.load(path).core["nfev"] == 25
     assert_array_equal(PROBLEM.solve(method, maxiter=40, resume=path).x, PROBLEM.solve(method, maxiter=40).x)
 
 
@@ -58,12 +69,12 @@ def fail_inside_the_ninth_update(monkeypatch, failure):
     monkeypatch.setattr(Diagonal, "update", interrupted)
 
 
-def test_ctrl_c_inside_an_update_waits_for_it(path, monkeypatch):
+def test_ctrl_c_inside_an_update_waits_for_it(path, monkeypatch, ctrl_c):
     handler = signal.getsignal(signal.SIGINT)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         fail_inside_the_ninth_update(patch, lambda: signal.raise_signal(signal.SIGINT))
         PROBLEM.solve(lmoq, checkpoint=path)
-    assert storage.load(path).data["nit"] == 9 and signal.getsignal(signal.SIGINT) is handler
+    assert archive.load(path).core["nit"] == 9 and signal.getsignal(signal.SIGINT) is handler
     assert_array_equal(PROBLEM.solve(lmoq, resume=path).x, PROBLEM.solve(lmoq).x)
 
 
@@ -101,7 +112,7 @@ def test_a_real_signal_leaves_a_checkpoint_that_goes_on(name, work_per_save, pat
             child.send_signal(getattr(signal, name))
             child.communicate()
         assert child.returncode == -getattr(signal, name)
-        nit = storage.load(path).data["nit"]
+        nit = archive.load(path).core["nit"]
         assert nit >= reported
     resumed, whole = (
         solve(lmoq, rosen, np.linspace(-1, 0, 5000), rosen_der, maxiter=nit + 5, resume=r) for r in (path, None)
@@ -121,7 +132,7 @@ def test_saving_takes_a_small_share_of_the_run(path, monkeypatch):
         clock[0] += 0.2
 
     monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
-    monkeypatch.setattr(storage, "save", save)
+    monkeypatch.setattr(archive, "save", save)
     solve(lmoq, slow, np.zeros(60), rosen_der, checkpoint=path, maxiter=200)
     assert len(saves) > 5 and 0.2 * len(saves) < 0.02 * clock[0]
 
@@ -162,40 +173,40 @@ def test_a_full_disk_warns_and_keeps_the_last_file(path, monkeypatch):
 
     with pytest.warns(RuntimeWarning, match="No space"):
         result = PROBLEM.solve(lmoq, checkpoint=path, callback=lambda x: monkeypatch.setattr(os, "fsync", full))
-    assert result.success and storage.load(path).data["nit"] <= 1 and os.listdir(path.parent) == [path.name]
+    assert result.success and archive.load(path).core["nit"] <= 1 and files_beside(path) == {"run.npz", "run.npz.lock"}
 
 
 def test_files_that_cannot_be_resumed(path):
     with pytest.raises(FileNotFoundError):
         PROBLEM.solve(lmoq, resume=path)
     PROBLEM.solve(lmoq, checkpoint=path, maxiter=5)
-    whole, data = path.read_bytes(), storage.load(path).data
+    whole, data = path.read_bytes(), archive.load(path).fields()
     for spoil, cause in [
         (lambda: path.write_bytes(whole[: len(whole) // 2]), "truncated"),
         (lambda: path.write_bytes(b""), "truncated"),
         (lambda: np.savez(path, weights=np.ones(3)), "not a checkpoint"),
         (lambda: np.savez(path, scipy_nesterov_format=1, method=np.array([{}])), "not a checkpoint"),
-        (lambda: np.savez(path, scipy_nesterov_format=2, **data), "version 2, newer"),
+        (lambda: np.savez(path, scipy_nesterov_format=3, **data), "version 3, newer"),
     ]:
         spoil()
         with pytest.raises(ValueError, match=cause):
             PROBLEM.solve(lmoq, resume=path)
 
 
-def exact_everywhere(x):
-    """Built from + and × alone, so that every machine finds the stored value again."""
-    return sum((k + 1) * (t - 1) * (t - 1) * (1 + t * t) for k, t in enumerate(x.tolist()))
+def test_a_second_process_is_refused_at_once_and_the_lock_dies_with_the_first(path):
+    spy = Spy(rosen)
+    with subprocess.Popen([sys.executable, "-c", CHILD, str(path), "100"], stdout=subprocess.PIPE) as child:
+        try:
+            child.stdout.readline()
+            with pytest.raises(BlockingIOError, match="in use by another run"):
+                solve(lmoq, spy, np.linspace(-1, 0, 5000), rosen_der, checkpoint=path, resume=path)
+        finally:
+            child.kill()
+    assert not spy.calls
+    nit = archive.load(path).core["nit"]
+    assert solve(lmoq, rosen, np.zeros(5000), rosen_der, checkpoint=path, resume=path, maxiter=nit + 1).nit == nit + 1
 
 
-@each(ALL)
-def test_version_1_files_open_whole(method):
-    """Each holds five iterations on `exact_everywhere` from linspace(-1, 0, 6). Never write them anew."""
-    stored = Path(__file__).parent / "checkpoints" / f"v1-{method.__name__}.npz"
-    result = solve(method, exact_everywhere, np.zeros(6), None, [(-2, 2)], maxiter=5, resume=stored, history=True)
-    assert result.nit == 5
-    with np.load(stored) as archive:
-        assert set(archive) - {storage.VERSION_KEY} == set(result.state.data)
-        for key in set(result.state.data) - {"objective.nfev", "objective.ngev"}:
-            assert_array_equal(result.state.data[key], archive[key], key)
-    finished = solve(method, exact_everywhere, np.zeros(6), None, [(-2, 2)], resume=stored)
-    assert finished.nit > 5 and finished.fun < 0.1 * result.fun
+def test_false_means_no_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert PROBLEM.solve(lmoq, checkpoint=False, resume=False).success and not os.listdir()

@@ -1,4 +1,3 @@
-from concurrent.futures import ThreadPoolExecutor
 
 import numdifftools
 import numpy as np
@@ -65,24 +64,12 @@ def test_complex_steps_need_a_function_that_carries_them():
         solve(lmoq, lambda x: rosen(x.real), X0, diff="cs")
 
 
-def test_workers_give_the_serial_result():
-    serial, batches = solve(lmoq, rosen, X0), []
-
-    def recording_map(function, items):
-        batches.append(len(items))
-        return map(function, items)
-
-    with ThreadPoolExecutor(2) as pool:
-        for workers in (2, pool, pool.map, recording_map):
-            result = solve(lmoq, rosen, X0, workers=workers)
-            assert_array_equal(result.x, serial.x)
-            assert result.nfev == serial.nfev
-    assert len(batches) >= serial.ngev and max(batches) == 3
-
-
-def test_processes_need_a_function_that_pickles():
-    with pytest.raises(ValueError, match="pickles"):
-        solve(lmoq, lambda x: rosen(x), X0, workers=2)
+@pytest.mark.parametrize("step", [{"finite_diff_rel_step": 1e-20}, {"eps": 1e-30}, {"eps": 1e-15}])
+@pytest.mark.parametrize("options", [{}, {"gtol": 1e-4}])
+def test_a_step_that_f_cannot_resolve_is_not_trusted(step, options):
+    result = solve(lmoq, lambda x: 1 + rosen(x), [0.5, 0.4], "cs", **step, **options)
+    assert result.success
+    assert_allclose(result.x, 1, atol=1e-3)
 
 
 @each(DETERMINISTIC)

@@ -14,7 +14,7 @@ import pytest
 import scipy
 from numpy.testing import assert_allclose
 
-from scipy_nesterov.control import stops
+from scipy_nesterov import stops
 from scipy_nesterov.problem.objective import Objective
 
 ROOT = Path(__file__).parents[1]

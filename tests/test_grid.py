@@ -6,7 +6,7 @@ from problems import DETERMINISTIC, GRID, LIMITED, QUASI_NEWTON, each, quadratic
 from scipy.optimize import minimize
 
 from scipy_nesterov import lmoq, lnaq
-from scipy_nesterov.steps import limited_memory
+from scipy_nesterov.curvature import limited_memory
 from scipy_nesterov.vectors import BLOCK
 
 each_problem = pytest.mark.parametrize("problem", GRID.values(), ids=GRID)
@@ -79,6 +79,6 @@ def test_float32_pairs_do_as_well_as_float64_in_any_units(factor, unit, monkeypa
     single = minimize(fun, np.full(centre.size, unit), jac=True, method=lmoq)
     monkeypatch.setattr(limited_memory, "BLOCK", centre.size)
     double = minimize(fun, np.full(centre.size, unit), jac=True, method=lmoq)
-    assert [result.state.data["step.store.s"].itemsize for result in (single, double)] == [4, 8]
+    assert [result.state.core["curvature.s"].itemsize for result in (single, double)] == [4, 8]
     assert single.success and single.nfev <= 1.1 * double.nfev
     assert abs(single.x / unit - centre).max() <= max(2 * abs(double.x / unit - centre).max(), 1e-12)

@@ -51,6 +51,7 @@ def overwriting(function):
         {"fun": lambda x, k: k * rosen(x), "jac": lambda x, k: k * rosen_der(x), "args": 1},
         {"constraints": None},
         {"constraints": []},
+        {"constraints": np.array([])},
         {"bounds": [(None, None)] * 3},
         {"hess": lambda x: 1 / 0, "hessp": lambda x, p: 1 / 0},
         {"options": {"iprint": 99, "disp": None, "maxiter": None, "maxcor": 16.0, "maxfun": np.inf}},
@@ -99,7 +100,9 @@ def test_forms_of_bounds(bounds):
         ({"options": {"maxcor": 2.5}}, "`maxcor` must be a whole"),
         ({"options": {"maxcor": 10**8}}, "`maxcor`.*memory"),
         ({"options": {"maxls": 0}}, "`maxls`"),
-        ({"options": {"gtol": -1}}, "`gtol`"),
+        ({"options": {"checkpoint": True}}, "`checkpoint` must be a path"),
+        ({"options": {"disp": "false"}}, "`disp` must be True or False"),
+        ({"options": {"history": "no"}}, "`history` must be True or False"),
         ({"options": {"gtol": "1e-6"}}, "`gtol` must be a number"),
         ({"options": {"maxiter": np.nan}}, "`maxiter`"),
         ({"options": {"maxfun": 0}}, "`maxfun`"),
@@ -308,7 +311,8 @@ def test_memory_is_that_of_the_pairs_and_a_few_vectors():
 
 
 def test_importing_loads_no_optional_package():
-    code = "import sys, scipy_nesterov; print({'tqdm', 'numdifftools', 'matplotlib', 'dask'} & set(sys.modules))"
+    late = {"tqdm", "filelock", "loky", "greenlet", "numdifftools", "matplotlib", "dask", "torch", "jax"}
+    code = f"import sys, scipy_nesterov; print({late} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
@@ -354,3 +358,29 @@ def test_bfgs_hess_inv0():
 def test_bfgs_return_all():
     problem = rosenbrock()
     assert_array_equal(problem.solve(bfgs, return_all=True).allvecs, [problem.x0, *iterates(bfgs, problem)])
+
+
+def test_a_negative_tolerance_is_off():
+    assert_allclose(rosenbrock().solve(lmoq, gtol=-1, ftol=-1).x, 1, rtol=1e-13)
+
+
+@pytest.mark.parametrize("jac", [None, lambda x: 2 * (x - 3)])
+@pytest.mark.parametrize("masked", [np.ma.masked, np.ma.array([0.0], mask=True)])
+def test_a_masked_value_is_nan(jac, masked):
+    def run(outside):
+        return solve(lmoq, lambda x: 5 + np.sum((x - 3) ** 2) if x.max() < 3.1 else outside, [2.5, 2.9], jac)
+
+    assert_array_equal(run(masked).x, run(np.nan).x)
+    assert_allclose(run(masked).x, 3, atol=1e-5)
+
+
+def test_a_masked_gradient_is_nan():
+    assert solve(lmoq, rosen, X0, lambda x: np.ma.array(rosen_der(x), mask=[0, 1, 0])).status == 3
+
+
+def test_a_callback_may_be_annotated_with_a_name_that_is_never_imported():
+    quote = "" if sys.version_info >= (3, 14) else "'"
+    namespace = {"seen": []}
+    exec(f"def callback(intermediate_result: {quote}Absent{quote}): seen.append(intermediate_result.nit)", namespace)
+    solve(lmoq, rosen, X0, rosen_der, callback=namespace["callback"], maxiter=2)
+    assert namespace["seen"] == [1, 2]

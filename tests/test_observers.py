@@ -78,3 +78,11 @@ def test_negative_values_are_plotted_too():
 def test_a_result_without_history_is_named():
     with pytest.raises(ValueError, match="'plain' has no history"):
         plot_convergence({"plain": PROBLEM.solve(lmoq)})
+
+
+def test_a_log_starts_no_thread_and_takes_no_lock():
+    code = (
+        "import threading, tqdm; from scipy.optimize import rosen; from scipy_nesterov import lmoq;"
+        "lmoq(rosen, [-1.2, 1], disp=True); print(threading.active_count(), hasattr(tqdm.tqdm, '_lock'))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("1 False\n")

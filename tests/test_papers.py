@@ -104,9 +104,7 @@ def test_limited_memory_is_dense_bfgs_from_the_same_h0_until_a_pair_drops(varian
     problem = quadratic()
     result = problem.solve(lbfgs, variant=variant, maxiter=5)
     path = np.vstack([problem.x0, iterates(lbfgs, problem, variant=variant, maxiter=5)])
-    state = result.state.data
-    diagonal = state["step.store.h0.table"][0]
-    h = np.diag(state["step.store.h0.scale"] * diagonal)
+    h = np.diag(result.state.core["curvature.scale"] * result.state.core["curvature.diagonal"])
     for s, y in zip(np.diff(path, axis=0), np.diff([problem.jac(x) for x in path], axis=0), strict=True):
         v = np.eye(len(s)) - np.outer(s, y) / (s @ y)
         h = v @ h @ v.T + np.outer(s, s) / (s @ y)

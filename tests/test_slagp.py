@@ -118,3 +118,8 @@ def test_the_default_ends_closer_than_the_paper(noise, most_of_the_papers):
     least = minimize(loss, np.zeros(30), jac=True, method=lmoq).fun if noise else 0
     ours, papers = (train(loss, x0=np.zeros(30), n_samples=3000, variant=v).fun - least for v in ("default", "paper"))
     assert ours <= most_of_the_papers * papers
+
+
+def test_a_stop_by_ftol_says_so():
+    result = train(ftol=0.1)
+    assert result.nit < 90 and "<= FTOL" in result.message and "LAST EPOCH" not in result.message

@@ -252,3 +252,14 @@ def test_a_run_at_the_floor_says_so():
 
 def test_the_paper_variant_gives_up_plainly():
     assert_failed(solve(lmoq, rosen, [-1.2, 1.0], lambda x: -rosen_der(x), variant="paper"), "NO STEP LOWERS F", 50)
+
+
+@each(QUASI_NEWTON)
+def test_converging_on_the_last_allowed_iteration_is_a_success(method):
+    assert solve(method, lambda x: x @ x, [1.0, 1.0], lambda x: 2 * x, maxiter=1).success
+
+
+@each(QUASI_NEWTON)
+@with_and_without_gradient
+def test_a_distant_bound_is_not_unbounded(method, has_jac):
+    assert_solved(solve(method, lambda x: -x[0], [1.0], has_jac and (lambda x: [-1]), [(0, 1e18)]), 1e18, 0)

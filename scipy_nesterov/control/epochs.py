@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from scipy_nesterov.control import stops
+from scipy_nesterov import stops
 from scipy_nesterov.control.stopping import PlainStopping, relative_change
-from scipy_nesterov.control.stops import Stop
 from scipy_nesterov.control.verdict import SETTLED
 from scipy_nesterov.control.yardstick import STUCK
 from scipy_nesterov.problem.batches import BatchObjective
 from scipy_nesterov.problem.options import Options
+from scipy_nesterov.stops import Stop
 from scipy_nesterov.vectors import Point, largest
 
 
@@ -62,9 +62,10 @@ class EpochStopping(PlainStopping):
         if gnorm <= self.gtol and not (self._guarded and self._is_faked(first, point, gnorm)):
             return point, stops.GTOL
         if stop in (stops.EPOCHS, stops.FTOL):
-            stop = stops.EPOCHS.plus(
+            stop, remedy = (stop, "Raise `epochs`") if stop is stops.EPOCHS else (stops.EPOCH_FTOL, "Lower `ftol`")
+            stop = stop.plus(
                 f"The gradient over all samples is {gnorm:.1e}, against a goal of {self.gtol:.1e}. "
-                "Raise `epochs`, or finish with `lmoq` on all samples."
+                f"{remedy}, or finish with `lmoq` on all samples."
             )
         if stop not in (stops.MAXITER, stops.MAXFUN) and point.f > first_f and not np.array_equal(first.x, last.x):
             stop = stop.plus(

@@ -5,12 +5,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from scipy_nesterov.control import stops
+from scipy_nesterov import stops
 from scipy_nesterov.control.line_search import LineSearch
-from scipy_nesterov.control.stops import Stop
 from scipy_nesterov.control.yardstick import TRIFLE
 from scipy_nesterov.problem.noise import NOISE_MARGIN, measure
 from scipy_nesterov.problem.objective import Objective
+from scipy_nesterov.stops import Stop
 from scipy_nesterov.vectors import Mask, Point, Vector, dot, largest, scatter, secant
 
 LEAST_NUDGE, MOST_NUDGE = 1e-4, 0.05  # relative to the size of each variable

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scipy_nesterov.control import stops
+from scipy_nesterov import stops
 from scipy_nesterov.control.inquest import Inquest
-from scipy_nesterov.control.stops import Stop
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.problem.options import Options
+from scipy_nesterov.stops import Stop
 from scipy_nesterov.vectors import Point, Vector, largest, length
 
 GTOL = 1e-6
@@ -34,7 +34,7 @@ def relative_change(before: float, after: float) -> float:
 class PlainStopping:
     """The tests that users set, taken at their word. This is the papers' rule."""
 
-    saved: tuple[str, ...] = ("gnorm", "fall", "stride", "first_f", "most_x", "least_f", "remedied_at")
+    saved: tuple[str, ...] = ("gnorm", "fall", "stride", "most_x", "least_f", "remedied_at")
 
     def __init__(self, options: Options, objective: Objective, norm: float = math.inf, xrtol: float = 0.0) -> None:
         self.objective = objective
@@ -43,14 +43,14 @@ class PlainStopping:
         self.maxiter = MAXITER if options.maxiter is None else options.maxiter
         self._ftol, self._xrtol, self._norm = options.ftol, xrtol, norm
         self._trusts_gtol = True
-        self.gnorm = self.fall = self.stride = self.first_f = self.most_x = self.least_f = math.nan
+        self.gnorm = self.fall = self.stride = self.most_x = self.least_f = math.nan
         self.remedied_at = math.inf
 
     def start(self, point: Point) -> None:
         if not point.is_finite() or (point.f >= SENTINEL and not point.g.any()):
             raise stops.Halt(stops.not_finite(point.f))
-        self.first_f = point.f
-        self.most_x, self.least_f = DIVERGED * max(largest(point.x), 1.0), -BOTTOMLESS * max(abs(point.f), 1.0)
+        first_f = self.objective.first_f
+        self.most_x, self.least_f = DIVERGED * max(largest(point.x), 1.0), -BOTTOMLESS * max(abs(first_f), 1.0)
         self.gnorm = self.gradient_norm(point)
 
     def record(self, previous: Point, point: Point, nit: int) -> None:
@@ -72,11 +72,11 @@ class PlainStopping:
             return stops.FTOL
         if self._xrtol and self.stride <= self._xrtol:
             return stops.XRTOL
-        if nit >= self.maxiter:
-            return stops.MAXITER
-        if (reach := largest(point.x)) > self.most_x or point.f < self.least_f:
-            return stops.unbounded(point.f, reach) if point.f < self.first_f else stops.diverged(point.f, self.first_f)
-        return self._judge(point, nit, stalled)
+        if stop := self._runaway(point):
+            return stop
+        if nit < self.maxiter:
+            return self._judge(point, nit, stalled)
+        return stops.GTOL if self.gtol >= 0 == self.gnorm and nit and not self.objective.differences else stops.MAXITER
 
     def conclude(self, last: Point, best: Point, stop: Stop) -> tuple[Point, Stop]:
         """The point to report: the one that passed a test, or else the best."""
@@ -85,6 +85,18 @@ class PlainStopping:
     def gradient_norm(self, point: Point) -> float:
         projected = self.objective.box.projected_gradient(point)
         return largest(projected) if self._norm == math.inf else float(np.linalg.norm(projected, self._norm))
+
+    def _runaway(self, point: Point) -> Stop | None:
+        """Only a variable with no bound ahead of it can run away."""
+        if largest(point.x) <= self.most_x and point.f >= self.least_f:
+            return None
+        box, first_f = self.objective.box, self.objective.first_f
+        open_ended = np.where(point.g > 0, box.lower == -np.inf, box.upper == np.inf)
+        if not open_ended.any() or (
+            (reach := largest(point.x * open_ended)) <= self.most_x and point.f >= self.least_f
+        ):
+            return None
+        return stops.unbounded(point.f, reach) if point.f < first_f else stops.diverged(point.f, first_f)
 
     def _judge(self, point: Point, nit: int, stalled: bool) -> Stop | Remedy | None:
         if not stalled:

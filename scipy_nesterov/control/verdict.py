@@ -2,13 +2,13 @@
 
 import math
 
-from scipy_nesterov.control import stops
+from scipy_nesterov import stops
 from scipy_nesterov.control.inquest import Inquest
 from scipy_nesterov.control.stopping import GTOL, PlainStopping, Remedy
-from scipy_nesterov.control.stops import Stop
 from scipy_nesterov.control.yardstick import Yardstick
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.problem.options import Options
+from scipy_nesterov.stops import Stop
 from scipy_nesterov.vectors import Point, secant
 
 # The relative distance to the minimiser at which x has settled. The first figure needs the support of the gradient,
@@ -58,6 +58,7 @@ class GuardedStopping(PlainStopping):
     def start(self, point: Point) -> None:
         super().start(point)
         self.yardstick.start(point)
+        self.yardstick.first_f = self.objective.first_f
         self.f_mark, self.gnorm_mark, self.first_gnorm = point.f, self.gnorm, self.gnorm
         self.settled = self.gnorm <= GTOL  # until a nudge shows otherwise
 

@@ -4,14 +4,19 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import ParamSpec, TypeVar, cast
 
+import numpy as np
 from scipy.optimize import OptimizeResult, OptimizeWarning
 
+from scipy_nesterov.observers.callback import notifier
+from scipy_nesterov.observers.checkpoint import Checkpoint, reserve
+from scipy_nesterov.observers.progress import Progress, summary
 from scipy_nesterov.problem.options import Options, unknown_option_message
-from scipy_nesterov.run.driver import solve
-from scipy_nesterov.run.resume import find_snapshot, label
-from scipy_nesterov.run.state import Run
+from scipy_nesterov.run.driver import Observer, solve
+from scipy_nesterov.run.resume import find_snapshot
+from scipy_nesterov.run.run import Run
 
 Arguments = ParamSpec("Arguments")
 AnyOptions = TypeVar("AnyOptions", bound=Options)
@@ -41,13 +46,37 @@ def method(
             for unknown in sorted(kwargs.keys() - known):
                 warnings.warn(unknown_option_message(unknown, known), OptimizeWarning, stacklevel=3)
                 del kwargs[unknown]
-            options = options_type(*args, **kwargs)
-            name = label(recipe.__name__, options)
-            snapshot, options = find_snapshot(name, options)
-            return solve(recipe(options), name, options, snapshot)
+            return _solve(recipe, options_type(*args, **kwargs))
 
         minimize.__doc__ = inspect.cleandoc(recipe.__doc__ or "").replace("{reference}", reference)
         minimize.__signature__ = signature  # type: ignore[attr-defined]
         return minimize
 
     return decorate
+
+
+def _solve(recipe: Callable[[AnyOptions], Run], options: AnyOptions) -> OptimizeResult:
+    name = f"{recipe.__name__} (paper)" if options.as_published else recipe.__name__
+    iterates: list[object] = []
+    with ExitStack() as resources:
+        path = reserve(options, resources)
+        snapshot = find_snapshot(name, options)
+        run = recipe(options)
+        run.method = name
+        observers: list[Observer] = []
+        if path:
+            observers.append(resources.enter_context(Checkpoint(run, path)).update)
+        if options.displays:
+            observers.append(resources.enter_context(Progress(run)).update)
+        if run.keeps_iterates:
+            observers.append(lambda: iterates.append(run.point.x.copy()))
+        if options.callback is not None:
+            observers.append(notifier(run, options.callback))
+        run.objective.open(resources)
+        with np.errstate(all="ignore"):  # trial points may overflow, and every figure that matters is checked for it
+            result = solve(run, options, snapshot, observers)
+    if run.keeps_iterates:
+        result.allvecs = iterates
+    if options.displays:
+        print(summary(run, result))
+    return result

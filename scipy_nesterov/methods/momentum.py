@@ -11,9 +11,9 @@ from scipy_nesterov.methods.method import method
 from scipy_nesterov.problem.batches import BatchObjective
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.problem.options import Options, check_count, check_number
-from scipy_nesterov.run.state import Run
+from scipy_nesterov.run.run import Run
+from scipy_nesterov.steps.heavy_ball import BatchMomentum, Momentum, Rate
 from scipy_nesterov.steps.level import Level
-from scipy_nesterov.steps.momentum import BatchMomentum, Momentum, Rate
 from scipy_nesterov.steps.polyak import BatchPolyak, DecayingBatchPolyak, Polyak
 from scipy_nesterov.steps.rates import ConstantRate, StableRate
 
@@ -183,7 +183,7 @@ def lagp(options: LagpOptions) -> Run:
     """
     objective = Objective(options)
     f_star = -math.inf if options.f_star is None else float(options.f_star)
-    rate: Rate = Level(objective.noise, f_star, options.beta1, adapts_beta=options.beta2 is None)
+    rate: Rate = Level(objective, f_star, options.beta1, adapts_beta=options.beta2 is None)
     return _run(options, objective, Polyak(f_star, options.beta1) if options.as_published else rate, *options.betas)
 
 
@@ -212,18 +212,20 @@ def slagp(options: SlagpOptions) -> Run:
     assert options.n_samples is not None
     objective = BatchObjective(options, int(options.n_samples), int(options.batch_size), options.rng)
     batches = math.ceil(options.epochs * objective.per_epoch)
-    polyak = options.f_star, options.beta1, options.c, options.eta_max
-    rate = BatchPolyak(*polyak) if options.as_published else DecayingBatchPolyak(*polyak, options.betas[1], batches)
-    step = BatchMomentum(objective, rate, *options.betas, retreats=not options.as_published)
+    rate = BatchPolyak(options.f_star, options.beta1, options.c, options.eta_max)
+    default = DecayingBatchPolyak(objective, rate, options.betas[1], batches)
+    step = BatchMomentum(
+        objective, rate if options.as_published else default, *options.betas, retreats=not options.as_published
+    )
     return Run(objective, step, EpochStopping(options, objective, batches, options.f_star))
 
 
 def _heavy_ball(options: EtaOptions, beta1: float, beta2: float) -> Run:
     objective = Objective(options)
     if options.eta is None:
-        return _run(options, objective, StableRate(objective.noise, beta1), beta1, beta2)
+        return _run(options, objective, StableRate(objective, beta1), beta1, beta2)
     patience = math.inf if options.as_published else SWINGS / (1 - beta2)
-    return _run(options, objective, ConstantRate(options.eta, patience), beta1, beta2)
+    return _run(options, objective, ConstantRate(objective, options.eta, patience), beta1, beta2)
 
 
 def _run(options: Options, objective: Objective, rate: Rate, beta1: float, beta2: float) -> Run:

@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 from scipy_nesterov.control.line_search import LineSearch
 from scipy_nesterov.control.stopping import PlainStopping
 from scipy_nesterov.control.verdict import GuardedStopping
+from scipy_nesterov.curvature.dense import DenseMemory
+from scipy_nesterov.curvature.limited_memory import LimitedMemory
 from scipy_nesterov.methods.method import method
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.problem.options import Options, check_choice, check_count, check_number
-from scipy_nesterov.run.state import Run
-from scipy_nesterov.steps.dense import DenseMemory
-from scipy_nesterov.steps.limited_memory import LimitedMemory
+from scipy_nesterov.run.run import Run
 from scipy_nesterov.steps.look_ahead import LookAhead, Rule
 from scipy_nesterov.steps.quasi_newton import QuasiNewton, SafeguardedQuasiNewton
 

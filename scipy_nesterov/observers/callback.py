@@ -1,19 +1,26 @@
 """The user's callback, in either of SciPy's two forms."""
 
 import inspect
+import sys
 from collections.abc import Callable
+from typing import Any
 
 from scipy.optimize import OptimizeResult
 
-from scipy_nesterov.control import stops
-from scipy_nesterov.run.state import Run
+from scipy_nesterov import stops
+from scipy_nesterov.run.run import Run
+
+# From Python 3.14 a signature evaluates annotations, whose names may have been imported only for type checking.
+UNEVALUATED: dict[str, Any] = {}
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    UNEVALUATED["annotation_format"] = Format.FORWARDREF
 
 
 def notifier(run: Run, callback: Callable[..., object]) -> Callable[[], None]:
-    try:
-        wants_result = set(inspect.signature(callback).parameters) == {"intermediate_result"}
-    except ValueError:  # some built-ins, such as `deque.append`, have no signature
-        wants_result = False
+    """An observer, which passes over the start."""
+    wants_result, begun = _parameters(callback) == {"intermediate_result"}, False
 
     def call() -> None:
         point = run.point
@@ -25,9 +32,19 @@ def notifier(run: Run, callback: Callable[..., object]) -> Callable[[], None]:
             callback(point.x.copy())
 
     def notify() -> None:
+        nonlocal begun
         try:
-            run.objective.as_user(call)
+            if begun:
+                run.objective.as_user(call)
         except StopIteration:
             raise stops.Halt(stops.CALLBACK) from None
+        begun = True
 
     return notify
+
+
+def _parameters(callback: Callable[..., object]) -> set[str]:
+    try:
+        return set(inspect.signature(callback, **UNEVALUATED).parameters)
+    except ValueError:  # some built-ins, such as `deque.append`, have no signature
+        return set()

@@ -4,28 +4,35 @@ import signal
 import threading
 import time
 import warnings
+from contextlib import ExitStack
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from scipy_nesterov.problem.options import Options
-from scipy_nesterov.run import storage
 from scipy_nesterov.run.resume import take_snapshot
-from scipy_nesterov.run.state import Run
+from scipy_nesterov.run.run import Run
+from scipy_nesterov.stored import archive
 
 WORK_PER_SAVE = 100  # the run works this many times as long as a save took, before the next one
 
 
+def reserve(options: Options, resources: ExitStack) -> Path | None:
+    """Lock the checkpoint, before anything is read from it."""
+    if not options.checkpoint:
+        return None
+    path = Path(options.checkpoint).expanduser().resolve()  # the objective may change directory
+    resources.enter_context(archive.claim(path))
+    if path.exists() and not options.resumes_own_checkpoint:
+        raise FileExistsError(
+            f"`checkpoint`: {path} already exists. Name it as `resume` too to go on from it, or delete it."
+        )
+    return path
+
+
 class Checkpoint:
-    def __init__(self, run: Run, method: str, options: Options) -> None:
-        assert options.checkpoint is not None
-        self._run, self._method = run, method
-        self._path = Path(options.checkpoint).expanduser().resolve()  # the objective may change directory
-        if self._path.exists() and not storage.same_path(self._path, options.resume):
-            raise FileExistsError(
-                f"`checkpoint`: {self._path} already exists. Name it as `resume` too to go on from it, or delete it."
-            )
-        storage.check_writable(self._path)
+    def __init__(self, run: Run, path: Path) -> None:
+        self._run, self._path = run, path
         self._due = 0.0
         self._begun = self._interrupted = False
         self._handler: Any = None
@@ -63,7 +70,7 @@ class Checkpoint:
     def _save(self) -> None:
         began = time.perf_counter()
         try:
-            storage.save(take_snapshot(self._run, self._method), self._path)
+            archive.save(take_snapshot(self._run), self._path)
         except OSError as error:
             warnings.warn(f"The checkpoint {self._path} could not be saved: {error}", RuntimeWarning, stacklevel=2)
         now = time.perf_counter()

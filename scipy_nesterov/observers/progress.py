@@ -3,9 +3,11 @@
 import sys
 import time
 
+import numpy as np
 from scipy.optimize import OptimizeResult
 
-from scipy_nesterov.run.state import Run
+from scipy_nesterov.run.run import Run
+from scipy_nesterov.vectors import Point
 
 LIVE_INTERVAL, LOG_INTERVAL = 0.1, 10.0  # seconds
 LINE = "{desc}: {n_fmt} it{postfix} [{elapsed}, {rate_fmt}]"
@@ -14,8 +16,8 @@ LINE = "{desc}: {n_fmt} it{postfix} [{elapsed}, {rate_fmt}]"
 class Progress:
     """On standard error: one line that is redrawn in a terminal or a notebook, and a plain line at a time in a log."""
 
-    def __init__(self, run: Run, method: str) -> None:
-        self._run, self._method = run, method
+    def __init__(self, run: Run) -> None:
+        self._run = run
         self._live = sys.stderr.isatty() or "ipykernel" in sys.modules
         self._began = self._due = time.perf_counter()
         self._first_nit: int | None = None
@@ -24,13 +26,15 @@ class Progress:
         from tqdm import tqdm
 
         self._format = tqdm.format_meter
-        self._bar = tqdm(bar_format="{desc}", dynamic_ncols=True, disable=not self._live)
+        # Even a disabled bar starts a thread and takes a lock.
+        self._bar = tqdm(bar_format="{desc}", dynamic_ncols=True) if self._live else None
         return self
 
     def __exit__(self, *exception: object) -> None:
         if self._first_nit is not None:
             self._show()
-        self._bar.close()
+        if self._bar is not None:
+            self._bar.close()
 
     def update(self) -> None:
         if self._first_nit is None:
@@ -46,20 +50,22 @@ class Progress:
             run.nit,
             None,
             now - self._began,
-            prefix=self._method,
+            prefix=run.method,
             postfix=figures,
             bar_format=LINE,
             initial=self._first_nit,
         )
-        if self._live:
+        if self._bar is not None:
             self._bar.set_description_str(line)
         else:
             print(line, file=sys.stderr, flush=True)
 
 
-def summary(method: str, result: OptimizeResult, gnorm: float, gtol: float) -> str:
+def summary(run: Run, result: OptimizeResult) -> str:
+    gnorm = run.stopping.gradient_norm(Point(result.x, result.fun, np.nan_to_num(result.jac)))
+    gtol = run.stopping.gtol
     return (
-        f"{method} {'succeeded' if result.success else 'did not converge'}. {result.message}\n"
+        f"{run.method} {'succeeded' if result.success else 'did not converge'}. {result.message}\n"
         f"  f           {result.fun:.10g}\n"
         f"  gradient    {gnorm:.1e} (goal {gtol:g})\n"
         f"  iterations  {result.nit}\n"

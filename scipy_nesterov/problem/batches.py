@@ -6,30 +6,33 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scipy_nesterov.control.stops import Halt
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.problem.options import Options
+from scipy_nesterov.stops import Halt
+from scipy_nesterov.stored.snapshot import Fields
 from scipy_nesterov.vectors import Point, Vector
 
 
 class BatchObjective(Objective):
     """Calls `fun(x, batch, *args)`. The batch follows from the seed and the position, which are all the state."""
 
-    saved = (*Objective.saved, "seed", "position")
-
     def __init__(self, options: Options, n_samples: int, batch_size: int, rng: Any) -> None:
-        super().__init__(options)
-        self._n_samples, self._batch_size, self._user_args = n_samples, batch_size, self.args
+        self._n_samples, self._batch_size = n_samples, batch_size
         self.per_epoch = math.ceil(n_samples / batch_size)
-        self.seed = int(np.random.default_rng(rng).integers(2**63))
-        self.position = 0
-        self._shuffled: tuple[int, NDArray[np.intp]] | None = None
+        self._own_seed = int(np.random.default_rng(rng).integers(2**63))
         self._batch: NDArray[np.intp] = np.empty(0, np.intp)
+        super().__init__(options)
 
-    def start(self, options: Options) -> Vector:
-        self._shuffled = None  # a resumed run brings its own seed
+    def reset(self, options: Options, core: Fields | None = None) -> None:
+        self._seed: int = core["generator.seed"] if core else self._own_seed
+        self.position: int = core["generator.position"] if core else 0
+        self._shuffled: tuple[int, NDArray[np.intp]] | None = None
+        self._user_args = options.arguments
         self._select(self._batch_at(self.position))
-        return super().start(options)
+        super().reset(options, core)
+
+    def core(self) -> Fields:
+        return super().core() | {"generator.seed": self._seed, "generator.position": self.position}
 
     def evaluate_next(self, x: Vector) -> Point:
         self._select(self._batch_at(self.position + 1))
@@ -58,7 +61,7 @@ class BatchObjective(Objective):
         epoch, index = divmod(position, self.per_epoch)
         if self._shuffled is None or self._shuffled[0] != epoch:
             self._shuffled = None  # so that two permutations are never held at once
-            self._shuffled = epoch, np.random.default_rng([self.seed, epoch]).permutation(self._n_samples)
+            self._shuffled = epoch, np.random.default_rng([self._seed, epoch]).permutation(self._n_samples)
         # Sorted, because rows are fetched faster in order.
         return np.sort(self._shuffled[1][index * self._batch_size : (index + 1) * self._batch_size])
 

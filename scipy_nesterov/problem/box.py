@@ -13,8 +13,7 @@ from scipy_nesterov.vectors import Mask, Point, Vector
 class Box:
     """lower ≤ x ≤ upper. Without a finite bound, every operation is free."""
 
-    def __init__(self, bounds: Any, size: int, dtype: DTypeLike = np.float64) -> None:
-        lower, upper = _parse(bounds, size)
+    def __init__(self, lower: Vector, upper: Vector, size: int, dtype: DTypeLike = np.float64) -> None:
         if dtype == np.float32:
             lower, upper = _round_inward(lower, upper)
         self.bounded = bool(lower.max() > -np.inf or upper.min() < np.inf)
@@ -61,7 +60,7 @@ class Box:
         return np.where((abs(offsets) > ahead) & (behind > ahead), -offsets, offsets)
 
 
-def _parse(bounds: Any, size: int) -> tuple[Vector, Vector]:
+def parse_bounds(bounds: Any, size: int) -> tuple[Vector, Vector]:
     if bounds is None:
         return np.array([-np.inf]), np.array([np.inf])
     try:

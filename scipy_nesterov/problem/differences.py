@@ -1,6 +1,7 @@
 """Gradients by finite differences, with steps that suit each variable, the box and the noise in f."""
 
 import math
+import zlib
 from collections.abc import Callable
 from itertools import compress
 from typing import Any, TypeAlias
@@ -44,7 +45,8 @@ class Differences:
         self._scheme = options.diff
         self._absolute = _given_steps("eps", options.eps, x0.size)
         self._relative = _given_steps("finite_diff_rel_step", options.finite_diff_rel_step, x0.size)
-        self._fits_steps = self._absolute is None and self._relative is None
+        steps = [given for given in (self._absolute, self._relative) if given is not None]
+        self.settings = f"diff={options.diff}, steps={[zlib.crc32(given.tobytes()) for given in steps]}"
         self._movable = box.lower < box.upper
         self.central = options.diff == "3-point"
         self.fitted = False
@@ -74,7 +76,9 @@ class Differences:
         low, aim, high = (noise * level for level in (CENTRAL_WINDOW if central else FORWARD_WINDOW))
         high = max(high, SHORT_ENOUGH * (scale or abs(f)))
         redo = self._movable
-        for _ in range(FITTING_ROUNDS if self._fits_steps else 0):
+        if self._absolute is not None or self._relative is not None:
+            high = np.inf
+        for _ in range(FITTING_ROUNDS):
             weak = (signal <= low) & ~(abs(g) * steps > WELL_RESOLVED * noise)
             redo = redo & (weak | (signal > (high or np.inf)))
             if not redo.any():
@@ -110,10 +114,11 @@ class Differences:
         magnitude = abs(x)
         size: Vector = np.maximum(magnitude, self.typical)
         base: float = self._noise.precision ** (CENTRAL_POWER if central else FORWARD_POWER)
-        if self._relative is not None:
-            steps = self._relative * np.where(x == 0, 1.0, magnitude)
-        elif self._absolute is not None:
-            steps = self._absolute
+        if self._relative is not None or self._absolute is not None:
+            steps = self._absolute if self._relative is None else self._relative * np.where(x == 0, 1.0, magnitude)
+            assert steps is not None
+            if self._scheme != "cs":  # a step that f cannot resolve gives way to our own
+                steps = np.where(steps < 1e-3 * base * size, base * size, steps) * (1 if stretch is None else stretch)
         elif self._scheme == "cs":
             steps = COMPLEX_STEP * size
         elif stretch is None:

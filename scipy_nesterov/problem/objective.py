@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scipy_nesterov.control import stops
-from scipy_nesterov.problem.box import Box
+from scipy_nesterov import stops
+from scipy_nesterov.problem.box import Box, parse_bounds
 from scipy_nesterov.problem.differences import Differences
 from scipy_nesterov.problem.noise import Noise
 from scipy_nesterov.problem.options import Options
 from scipy_nesterov.problem.returns import as_gradient, as_pair, as_value
-from scipy_nesterov.problem.workers import Map, open_map
+from scipy_nesterov.problem.workers import Map, Probe, open_map
+from scipy_nesterov.stored.snapshot import NOTHING, Fields
 from scipy_nesterov.vectors import Point, Vector, dot
 
 
@@ -27,23 +28,7 @@ class _Visit:
     x: Vector
     f: float
     g: Vector | None = None
-
-
-@dataclass(slots=True)
-class _Probe:
-    """f with one variable changed. A worker is sent this and the changes, rather than n copies of x."""
-
-    fun: Callable[..., Any]
-    args: tuple[Any, ...]
-    x: NDArray[Any]
-
-    def __call__(self, change: tuple[int, complex]) -> Any:
-        return self.fun(self.at(change), *self.args)
-
-    def at(self, change: tuple[int, complex]) -> NDArray[Any]:
-        x = self.x.copy()
-        x[change[0]] = change[1]
-        return x
+    returned: Any = None  # f as it came, whose type shows its precision
 
 
 def _call(function: Callable[..., Any], *args: Any) -> Any:
@@ -53,7 +38,7 @@ def _call(function: Callable[..., Any], *args: Any) -> Any:
 class Objective:
     """f and its gradient over a box. A call that would break a budget raises `Halt` instead."""
 
-    saved: tuple[str, ...] = ("nfev", "ngev", "noise", "differences")
+    saved: tuple[str, ...] = ("noise", "differences")
 
     def __init__(self, options: Options) -> None:
         fun, jac = options.fun, options.jac
@@ -62,20 +47,11 @@ class Objective:
             fun, jac = fun.fun, True
         self._fun, self._jac = fun, jac if callable(jac) else None
         self._fused = self._jac is None and bool(jac)
-        self.args = options.args if isinstance(options.args, tuple) else (options.args,)
+        self.args = options.arguments
 
-        x0 = np.asarray(options.x0)
-        self.size = x0.size
-        self.dtype: type[np.floating[Any]] = np.float32 if x0.dtype == np.float32 else np.float64
-        self.box = Box(options.bounds, self.size, self.dtype)
-        self.noise = Noise(self.dtype)
-        self.differences = None
-        if not (self._fused or self._jac):
-            self.differences = Differences(
-                options, self.box, self.noise, self.admit(x0.astype(float).ravel()), self.dtype
-            )
-
+        self.size = options.size
         self.nfev = self.ngev = 0
+        self.first_f = math.nan
         self.maxfun = math.inf if options.maxfun is None else options.maxfun
         self.maxtime, self._began = options.maxtime, time.perf_counter()
         self._workers = options.workers
@@ -83,13 +59,39 @@ class Objective:
         self._last: _Visit | None = None
         # The solver runs with floating-point warnings off. The user's code gets the settings that it came with.
         self.as_user: Callable[..., Any] = np.errstate(**np.geterr())(_call)
+        self._bounds = parse_bounds(options.bounds, self.size)
+        self.dtype: type[np.floating[Any]] = np.float64
+        self.reset(options)
+
+    def reset(self, options: Options, core: Fields | None = None) -> None:
+        """Forget what was learned of f. Given the core of a snapshot, call f as that run did."""
+        single = core["float32"] if core else options.start.dtype == np.float32
+        if single != (self.dtype is np.float32):
+            self.dtype, self._last = np.float32 if single else np.float64, None
+        self.box = Box(*self._bounds, self.size, self.dtype)
+        self.noise = Noise(self.dtype)
+        if self._last:
+            self.noise.allow_for(self._last.returned)
+        self.differences, self.gradient_source = None, "jac"
+        if not (self._fused or self._jac):
+            self.differences = Differences(
+                options, self.box, self.noise, self.admit(options.start.astype(float)), self.dtype
+            )
+            self.gradient_source = self.differences.settings
+
+    def core(self) -> Fields:
+        lower, upper = (self.box.lower, self.box.upper) if self.box.bounded else (NOTHING, NOTHING)
+        problem = {
+            "float32": self.dtype is np.float32,
+            "gradient": self.gradient_source,
+            "lower": lower,
+            "upper": upper,
+        }
+        return problem | {"start.f": self.first_f, "nfev": self.nfev, "ngev": self.ngev}
 
     def open(self, resources: ExitStack) -> None:
         if self.differences:
             self._map = open_map(self._workers, self._fun, resources)
-
-    def start(self, options: Options) -> Vector:
-        return self.admit(np.array(options.x0, dtype=float, ndmin=1))
 
     def admit(self, x: Vector) -> Vector:
         """The nearest point at which the objective can be called. x may be overwritten."""
@@ -143,12 +145,12 @@ class Objective:
         f = as_value(value)
         if self._fused and math.isfinite(f):
             g = as_gradient(gradient, self.size)
-        self._last = _Visit(x, f, g)
+        self._last = _Visit(x, f, g, value)
         return self._last
 
     def _probe(self, x: NDArray[Any], changes: list[tuple[int, Any]]) -> list[Any]:
         """What `fun` returns at x after each change in turn. None is tried unless all can be afforded."""
-        last, probe = self._last, _Probe(self._fun, self.args, x)
+        last, probe = self._last, Probe(self._fun, self.args, x)
         if last and last.x.item(changes[0][0]) == changes[0][1] and np.array_equal(last.x, probe.at(changes[0])):
             return [last.f, *self._probe(x, changes[1:])] if changes[1:] else [last.f]
         self.check_budgets(calls=len(changes))
@@ -157,7 +159,7 @@ class Objective:
             self._last = _Visit(probe.at(changes[-1]), as_value(returned[-1]))
         return returned
 
-    def _run_probes(self, probe: _Probe, changes: list[tuple[int, Any]]) -> list[Any]:
+    def _run_probes(self, probe: Probe, changes: list[tuple[int, Any]]) -> list[Any]:
         if self._map:
             self.nfev += len(changes)
             return list(self._map(probe, changes))
@@ -166,8 +168,7 @@ class Objective:
             if self.maxtime is not None:
                 self.check_budgets(calls=1)
             self.nfev += 1
-            value = probe.fun(probe.at(change), *probe.args)
-            returned.append(value if isinstance(value, float) else np.array(value))  # it may be a reused buffer
+            returned.append(probe(change))
         return returned
 
     def _point(self, x: Vector, f: float, g: Vector) -> Point:

@@ -7,13 +7,17 @@ import difflib
 import math
 import numbers
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sized
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import OptimizeResult
+
+from scipy_nesterov.problem.returns import as_array
 
 # What the papers, and SciPy's other solvers, call our options.
 SYNONYMS = {
@@ -104,28 +108,52 @@ class Options:
     disp: bool | int | None = False
     iprint: object = None
     history: bool = False
-    checkpoint: str | os.PathLike[str] | None = None
+    checkpoint: str | os.PathLike[str] | Literal[False] | None = None
     resume: OptimizeResult | str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
-        check_point("x0", self.x0)
+        check_point("x0", self.start)
         if not callable(self.fun):
             raise TypeError(f"`fun` must be callable, not {self.fun!r}.")
         if not (self.callback is None or callable(self.callback)):
             raise TypeError(f"`callback` must be callable, not {self.callback!r}.")
         if isinstance(self.jac, str):
             raise ValueError(f"`jac` must be a callable or a bool. For differences, pass diff={self.jac!r}.")
-        if self.constraints:
+        if self.constraints is not None and (not isinstance(self.constraints, Sized) or len(self.constraints)):
             raise ValueError("`constraints` are not supported, only `bounds`. Use method='SLSQP' or 'trust-constr'.")
-        for name in ("gtol", "tol", "ftol", "maxiter", "maxtime"):
+        if not (self.checkpoint in (None, False) or isinstance(self.checkpoint, str | os.PathLike)):
+            raise TypeError(f"`checkpoint` must be a path, such as 'run.npz', not {self.checkpoint!r}.")
+        for name in ("disp", "history"):
+            check_flag(name, getattr(self, name))
+        for name in ("gtol", "tol", "ftol"):
+            check_number(name, getattr(self, name))
+        for name in ("maxiter", "maxtime"):
             check_number(name, getattr(self, name), at_least=0)
         check_number("maxfun", self.maxfun, at_least=1)
         check_choice("variant", self.variant, ("default", "paper"))
         check_choice("diff", self.diff, (None, "2-point", "3-point", "cs"))
 
+    @cached_property
+    def start(self) -> NDArray[Any]:
+        """`x0` as an array."""
+        return np.atleast_1d(as_array(self.x0))
+
     @property
     def size(self) -> int:
-        return int(np.size(self.x0))
+        return self.start.size
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        return self.args if isinstance(self.args, tuple) else (self.args,)
+
+    @property
+    def displays(self) -> bool:
+        return self.disp is not None and self.disp > 0
+
+    @property
+    def resumes_own_checkpoint(self) -> bool:
+        paths = [path for path in (self.resume, self.checkpoint) if isinstance(path, str | os.PathLike)]
+        return len(paths) == 2 and len({Path(path).expanduser().resolve() for path in paths}) == 1
 
     @property
     def as_published(self) -> bool:
@@ -145,7 +173,7 @@ def check_point(name: str, point: ArrayLike) -> None:
 
 
 def check_number(
-    name: str, value: Any, *, at_least: float = -math.inf, above: float = -math.inf, below: float | None = None
+    name: str, value: Any, *, at_least: float = -math.inf, above: float | None = None, below: float | None = None
 ) -> None:
     """Refuse anything but None or a real number in the given range."""
     if value is None:
@@ -156,10 +184,15 @@ def check_number(
         raise ValueError(f"`{name}` must be a number, not NaN.")
     if value < at_least:
         raise ValueError(f"`{name}` must be at least {at_least:g}, not {value}.")
-    if value <= above:
+    if above is not None and value <= above:
         raise ValueError(f"`{name}` must be above {above:g}, not {value}.")
     if below is not None and value >= below:
         raise ValueError(f"`{name}` must be below {below:g}, not {value}.")
+
+
+def check_flag(name: str, value: object) -> None:
+    if not (value is None or isinstance(value, numbers.Real | np.bool_)):
+        raise TypeError(f"`{name}` must be True or False, not {value!r}.")
 
 
 def check_count(name: str, value: Any) -> None:

@@ -3,8 +3,18 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scipy_nesterov.vectors import Vector
+
+
+def as_array(given: Any) -> NDArray[Any]:
+    """Without a copy, if possible. What is masked is NaN."""
+    if isinstance(given, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(given), np.nan, given.data)
+    if hasattr(given, "detach"):  # a tensor, which may be on a GPU or in a graph
+        return np.asarray(given.detach().cpu().numpy())
+    return np.asarray(given)
 
 
 def as_value(returned: Any) -> float:
@@ -12,7 +22,7 @@ def as_value(returned: Any) -> float:
         return float(returned)
     if isinstance(returned, tuple) and len(returned) == 2:
         raise ValueError("`fun` must return a scalar, but returned a pair. If that is (f, gradient), pass jac=True.")
-    value = np.asarray(returned)
+    value = as_array(returned)
     if value.size != 1:
         raise ValueError(f"`fun` must return a scalar, but returned {value.size} values, in shape {value.shape}.")
     if value.dtype.kind not in "biufO" or value.item() is None:
@@ -23,7 +33,7 @@ def as_value(returned: Any) -> float:
 def as_gradient(returned: Any, size: int) -> Vector:
     if type(returned) is np.ndarray and returned.shape == (size,) and returned.dtype.char == "d":
         return returned.copy()
-    gradient = np.asarray(returned)
+    gradient = as_array(returned)
     if returned is None or gradient.dtype.kind not in "biufO":
         raise ValueError(f"The gradient (`jac`) must hold real numbers, but is {returned!r}.")
     if gradient.size != size:

@@ -1,14 +1,38 @@
-"""The `workers` option, turned into a map."""
+"""Difference probes, and the `workers` option as a map over them."""
 
 import math
 import numbers
 import os
-import pickle
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-Map: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+from numpy.typing import NDArray
+
+from scipy_nesterov.problem.returns import as_array
+
+Change: TypeAlias = tuple[int, complex]
+Map: TypeAlias = Callable[["Probe", Sequence[Change]], Iterable[Any]]
+
+
+@dataclass(slots=True)
+class Probe:
+    """f with one variable changed. A worker is sent this and the changes, rather than n copies of x."""
+
+    fun: Callable[..., Any]
+    args: tuple[Any, ...]
+    x: NDArray[Any]
+
+    def __call__(self, change: Change) -> Any:
+        value = self.fun(self.at(change), *self.args)
+        return value if isinstance(value, float) else as_array(value).copy()  # it may be a reused buffer
+
+    def at(self, change: Change) -> NDArray[Any]:
+        x = self.x.copy()
+        x[change[0]] = change[1]
+        return x
 
 
 def open_map(workers: Any, fun: Callable[..., Any], resources: ExitStack) -> Map | None:
@@ -16,7 +40,7 @@ def open_map(workers: Any, fun: Callable[..., Any], resources: ExitStack) -> Map
     if workers is None or workers == 1:
         return None
     if isinstance(workers, numbers.Integral) and (workers == -1 or int(workers) > 1):
-        return _process_pool((os.cpu_count() or 1) if workers == -1 else int(workers), fun, resources)
+        return _process_pool(int(workers), fun, resources)
     owner = getattr(workers, "__self__", workers)
     if hasattr(owner, "get_executor"):  # a Dask client, whose own map returns futures and merges equal tasks
         workers = owner.get_executor(pure=False)
@@ -27,16 +51,42 @@ def open_map(workers: Any, fun: Callable[..., Any], resources: ExitStack) -> Map
 
 
 def _process_pool(count: int, fun: Callable[..., Any], resources: ExitStack) -> Map:
-    from concurrent.futures import ProcessPoolExecutor  # slow to import, and rarely needed
+    """loky pickles by value what cannot be imported, such as a lambda or a function from a notebook."""
+    import multiprocessing  # these are slow to import, and rarely needed
+
+    import cloudpickle
+    import loky
 
     try:
-        pickle.dumps(fun)
-    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        pickled = cloudpickle.dumps(fun)
+    except Exception as error:
         raise ValueError(
-            f"`workers={count}` needs a `fun` that pickles, such as a module-level function. "
-            "For any other, pass the `map` of a thread pool."
+            f"`workers={count}` needs a `fun` that pickles. For any other, pass the `map` of a thread pool."
         ) from error
-    pool = ProcessPoolExecutor(count)
-    resources.callback(pool.shutdown, cancel_futures=True)
-    # One chunk for each worker, because `fun` and its arguments travel with every chunk.
-    return lambda task, items: pool.map(task, items, chunksize=math.ceil(len(items) / count))
+    count = loky.cpu_count() if count == -1 else count
+    context = multiprocessing.get_context()
+    pool = loky.ProcessPoolExecutor(count, context=context, initializer=_start_worker, initargs=(pickled,))
+    resources.callback(pool.shutdown, kill_workers=True)
+    # One chunk for each worker, because x and the arguments travel with every chunk.
+    return lambda probe, changes: pool.map(
+        replace(probe, fun=_call_resident), changes, chunksize=math.ceil(len(changes) / count)
+    )
+
+
+_resident: list[Callable[..., Any]] = []  # in a worker, the objective, which may carry much data and so is sent once
+
+
+def _start_worker(pickled: bytes) -> None:
+    import multiprocessing
+    import pickle
+
+    def follow_parent() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    _resident[:] = [pickle.loads(pickled)]
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+def _call_resident(*args: Any) -> Any:
+    return _resident[0](*args)

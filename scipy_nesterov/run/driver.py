@@ -1,62 +1,46 @@
 """The one loop."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
-import numpy as np
 from scipy.optimize import OptimizeResult
 
 from scipy_nesterov.control.stopping import Remedy
-from scipy_nesterov.control.stops import CONVERGED, Halt, Stop
-from scipy_nesterov.observers.callback import notifier
-from scipy_nesterov.observers.checkpoint import Checkpoint
-from scipy_nesterov.observers.history import History
-from scipy_nesterov.observers.progress import Progress, summary
 from scipy_nesterov.problem.options import Options
+from scipy_nesterov.run.history import History
 from scipy_nesterov.run.resume import begin, take_snapshot
-from scipy_nesterov.run.state import Run, Snapshot
+from scipy_nesterov.run.run import Run
+from scipy_nesterov.stops import CONVERGED, NO_PROGRESS, Halt, Stop
+from scipy_nesterov.stored.snapshot import Snapshot
 from scipy_nesterov.vectors import Point
 
+Observer: TypeAlias = Callable[[], None]
 
-def solve(run: Run, method: str, options: Options, resumed: Snapshot | None) -> OptimizeResult:
-    display = options.disp is not None and options.disp > 0
+
+def solve(run: Run, options: Options, resumed: Snapshot | None, observers: Sequence[Observer]) -> OptimizeResult:
+    """The observers are called at the start, and after each iteration."""
     run.history = History() if options.history else None
-    iterates: list[object] = []
-    # Trial points may overflow, and every figure that matters is checked for it.
-    with ExitStack() as resources, np.errstate(all="ignore"):
-        observers: list[Callable[[], None]] = []
-        if options.checkpoint is not None:
-            observers.append(resources.enter_context(Checkpoint(run, method, options)).update)
-        if display:
-            observers.append(resources.enter_context(Progress(run, method)).update)
-        if run.keeps_iterates:
-            observers.append(lambda: iterates.append(run.point.x.copy()))
-        run.objective.open(resources)
-        try:
-            begin(run, options, resumed)
+    try:
+        begin(run, options, resumed)
+        _record(run)
+        run.consistent = True
+        for observer in observers:
+            observer()
+        stop = _iterate(run, observers)
+    except Halt as halt:
+        stop = halt.stop
+        if not run.consistent:
             _record(run)
-            run.consistent = True
-            for observer in observers:
-                observer()
-            if options.callback is not None:
-                observers.append(notifier(run, options.callback))
-            stop = _iterate(run, observers)
-        except Halt as halt:
-            stop = halt.stop
-            if not run.consistent:
-                _record(run)
-        point, stop = run.stopping.conclude(run.point, run.best, stop)
-        result = _result(run, point, run.step.explain(stop, point.f))
-        result.state = resumed if resumed and not run.consistent else take_snapshot(run, method)
-        if run.keeps_iterates:
-            result.allvecs = iterates
-        gnorm = run.stopping.gradient_norm(point) if display else None
-    if gnorm is not None:
-        print(summary(method, result, gnorm, run.stopping.gtol))
+    point, stop = run.stopping.conclude(run.point, run.best, stop)
+    run.finished = stop.status in (CONVERGED, NO_PROGRESS)
+    result = _result(run, point, run.step.explain(stop, point.f))
+    result.state = resumed if resumed and not run.consistent else take_snapshot(run)
+    if options.history and run.history:
+        result.history = run.history.columns()
     return result
 
 
-def _iterate(run: Run, observers: list[Callable[[], None]]) -> Stop:
+def _iterate(run: Run, observers: Sequence[Observer]) -> Stop:
     step, stopping = run.step, run.stopping
     while True:
         move = None
@@ -95,7 +79,7 @@ def _record(run: Run) -> None:
 
 
 def _result(run: Run, point: Point, stop: Stop) -> OptimizeResult:
-    result = OptimizeResult(
+    return OptimizeResult(
         x=point.x.copy(),
         fun=point.f,
         jac=point.reported_gradient(),
@@ -108,6 +92,3 @@ def _result(run: Run, point: Point, stop: Stop) -> OptimizeResult:
         message=stop.message,
         **run.step.report(),
     )
-    if run.history is not None:
-        result.history = run.history.columns()
-    return result

@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar
 
-from scipy_nesterov.control import stops
-from scipy_nesterov.control.stops import Stop
+from scipy_nesterov import stops
 from scipy_nesterov.control.yardstick import scale_of_f
-from scipy_nesterov.problem.noise import Noise
+from scipy_nesterov.problem.objective import Objective
+from scipy_nesterov.steps.heavy_ball import Rate
 from scipy_nesterov.steps.look_ahead import is_quadratic
-from scipy_nesterov.steps.momentum import Rate
 from scipy_nesterov.steps.polyak import polyak_step
+from scipy_nesterov.stops import Stop
 from scipy_nesterov.vectors import Point, Secant, Vector, dot, length
 
 FIRST_STEP = 0.1  # relative to x
@@ -40,16 +40,15 @@ class Level(Rate):
     """
 
     saved: ClassVar[tuple[str, ...]] = (
-        *("best", "first_f", "first_slope", "mark", "depth", "count", "phase"),
+        *("best", "first_slope", "mark", "depth", "count", "phase"),
         *("trusted", "challenge", "rough", "quadratic"),
     )
 
-    noise: Noise
+    objective: Objective
     f_star: float  # −inf if unknown
     beta1: float
     adapts_beta: bool
     best: Point | None = None
-    first_f: float = math.nan
     first_slope: float = math.nan
     mark: float = math.nan
     depth: float = math.nan
@@ -61,18 +60,18 @@ class Level(Rate):
     quadratic: bool = False
 
     def start(self, point: Point) -> None:
-        self.best, self.first_f, self.first_slope = point, point.f, length(point.g)
+        self.best, self.first_slope = point, length(point.g)
         self.count = self.rough = 0
         self._estimate(FIRST_STEP * max(length(point.x), 1.0) * self.first_slope)
-        self.trusted = -math.inf < self.f_star < point.f - self.noise.slack(point.f)
-        self.challenge = int(abs(point.f - self.f_star) <= self.noise.slack(point.f))
+        self.trusted = -math.inf < self.f_star < point.f - self.objective.noise.slack(point.f)
+        self.challenge = int(abs(point.f - self.f_star) <= self.objective.noise.slack(point.f))
 
     def restart(self, point: Point) -> None:
         gain = self._best.f - point.f
         if gain >= 0:
             self.best = point
         if not self.trusted:
-            self._estimate(max(gain, self.depth, REOPEN * self.noise.slack(point.f)))
+            self._estimate(max(gain, self.depth, REOPEN * self.objective.noise.slack(point.f)))
 
     def beta(self, g: Vector, m: Vector, given: float) -> float:
         if not self.adapts_beta:
@@ -85,7 +84,7 @@ class Level(Rate):
     def eta(self, f: float, m: Vector) -> float:
         if self.trusted:
             return polyak_step((1 + self.quadratic) * self.beta1 * (f - self.f_star), m)
-        if self.depth <= self.noise.level(self.mark) and not self.challenge:
+        if self.depth <= self.objective.noise.level(self.mark) and not self.challenge:
             return 0.0  # a stall
         level = self.mark - self.depth
         if self._best.f > self.f_star and not self.challenge:
@@ -125,8 +124,8 @@ class Level(Rate):
             self.mark, self.phase = self._best.f, 0
         span = TRUST_SPAN + (ROUGH_WAIT if self.rough else SMOOTH_WAIT) * self.count
         if self.phase > span or move.end.f - self._best.f > ASTRAY_OF_F_STAR * gap:
-            return self._estimate(min(RAISE * gap, self.first_f - self._best.f or self.depth))
-        was_quadratic, rounding = self.quadratic, self.noise.slack(move.end.f)
+            return self._estimate(min(RAISE * gap, self.objective.first_f - self._best.f or self.depth))
+        was_quadratic, rounding = self.quadratic, self.objective.noise.slack(move.end.f)
         smooth = self.adapts_beta and abs(move.defect) - rounding <= SMOOTH * move.curvature and move.curvature > 0
         self.rough = max(self.rough - 1, 0) if smooth else ROUGH_MEMORY
         self.quadratic = not self.rough and is_quadratic(move, rounding)
@@ -154,7 +153,7 @@ class Level(Rate):
         return gap <= self._tolerance(REACHED * length(self._best.g) / self.first_slope)
 
     def _tolerance(self, share: float) -> float:
-        return max(share * scale_of_f(self.first_f, self._best.f), self.noise.slack(self._best.f))
+        return max(share * scale_of_f(self.objective.first_f, self._best.f), self.objective.noise.slack(self._best.f))
 
     @property
     def _scheduled_beta(self) -> float:

@@ -19,8 +19,6 @@ class LookAhead:
     quadratic along it. That is an exact line search which costs no call.
     """
 
-    saved = ("theta",)
-
     def __init__(self, rule: Rule, least: float = 0.0) -> None:
         self._rule, self._least = rule, least
         self.reset()

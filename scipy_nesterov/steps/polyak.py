@@ -6,9 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from scipy_nesterov.control import stops
-from scipy_nesterov.control.stops import Stop
-from scipy_nesterov.steps.momentum import Rate
+from scipy_nesterov import stops
+from scipy_nesterov.problem.batches import BatchObjective
+from scipy_nesterov.steps.heavy_ball import Rate
+from scipy_nesterov.stops import Stop
 from scipy_nesterov.vectors import Point, Secant, Vector, dot
 
 FIRST_WINDOW = 4  # batches
@@ -53,7 +54,7 @@ class BatchPolyak(Polyak):
 
 
 @dataclass
-class DecayingBatchPolyak(BatchPolyak):
+class DecayingBatchPolyak(Rate):
     """The default: the gap includes what earlier steps left open, and η decays once the loss stops falling.
 
     The paper bounds ⟨m, x − x*⟩ below by the newest gap alone, although each step closes only 1/c of it. Carrying the
@@ -64,12 +65,13 @@ class DecayingBatchPolyak(BatchPolyak):
     the same for every batch, times (1 − k/K)⁴.
     """
 
-    saved: ClassVar[tuple[str, ...]] = ("count", "first_gap", "gap", "bound", "sums", "earlier", "plateau", "steady")
+    saved: ClassVar[tuple[str, ...]] = ("count", "gap", "bound", "sums", "earlier", "plateau", "steady")
 
+    objective: BatchObjective
+    published: BatchPolyak
     beta2: float
     batches: int  # K
     count: int = 0
-    first_gap: float = math.nan
     gap: float = math.nan
     bound: float = math.nan  # on ⟨m, x − x*⟩
     sums: Vector = field(default_factory=lambda: np.zeros(3))  # of gap, bound and ‖m‖², since k was a power of two
@@ -79,32 +81,29 @@ class DecayingBatchPolyak(BatchPolyak):
 
     def start(self, point: Point) -> None:
         self.count, self.sums, self.earlier, self.plateau = 0, np.zeros(3), math.inf, 0.0
-        self.first_gap = self.gap = point.f - self.f_star
-        self.bound = self.beta1 * self.gap
+        self.gap = point.f - self.published.f_star
+        self.bound = self.published.beta1 * self.gap
 
     def eta(self, f: float, m: Vector) -> float:
-        eta = min(polyak_step(max(self.bound, 0.0), m) / self.c, self.eta_max)
-        remaining = (1 - self.count / self.batches) / DECAY_SPAN
+        eta = min(polyak_step(max(self.bound, 0.0), m) / self.published.c, self.published.eta_max)
+        remaining = (1 - self.objective.position / self.batches) / DECAY_SPAN
         return min(eta, self.steady * remaining**DECAY_POWER) if self.plateau and remaining < 1 else eta
 
     def observe(self, move: Secant, m: Vector) -> None:
         self.count += 1
         self.sums += self.gap, self.bound, dot(m, m)
-        self.gap = move.end.f - self.f_star
-        self.bound = self.beta1 * self.gap + self.beta2 * max(self.bound + dot(m, move.s), 0.0)
+        self.gap = move.end.f - self.published.f_star
+        self.bound = self.published.beta1 * self.gap + self.beta2 * max(self.bound + dot(m, move.s), 0.0)
         if self.count & (self.count - 1):
             return
         gap, bound, square = (self.sums / max(self.count // 2, 1)).tolist()
         if gap < FALSE_PLATEAU * self.plateau and self.count <= EARLY * self.batches:
             self.plateau = 0.0
         elif not self.plateau and self.count >= 2 * FIRST_WINDOW and gap > PLATEAU * self.earlier and square:
-            self.plateau, self.steady = gap, min(bound / square / self.c, self.eta_max)
+            self.plateau, self.steady = gap, min(bound / square / self.published.c, self.published.eta_max)
         self.earlier, self.sums = gap, np.zeros(3)
 
     def verdict(self) -> Stop | None:
-        if self.gap < -BELOW_BOUND * abs(self.first_gap):
-            return stops.not_a_lower_bound(self.f_star, self.f_star + self.gap)
+        if self.gap < -BELOW_BOUND * abs(self.objective.first_f - self.published.f_star):
+            return stops.not_a_lower_bound(self.published.f_star, self.published.f_star + self.gap)
         return None
-
-    def explain(self, stop: Stop, f: float) -> Stop:
-        return stop

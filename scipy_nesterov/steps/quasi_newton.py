@@ -14,12 +14,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from scipy_nesterov.control.line_search import LineSearch
-from scipy_nesterov.control.stops import Stop
+from scipy_nesterov.curvature.dense import DenseMemory
+from scipy_nesterov.curvature.limited_memory import LimitedMemory
 from scipy_nesterov.problem.objective import Objective
-from scipy_nesterov.steps.dense import DenseMemory
 from scipy_nesterov.steps.first_step import FIRST_C1, first_step, units_of
-from scipy_nesterov.steps.limited_memory import LimitedMemory
 from scipy_nesterov.steps.look_ahead import LookAhead, is_quadratic
+from scipy_nesterov.stops import Stop
+from scipy_nesterov.stored.snapshot import Fields, Snapshot, point_fields, read_point, restore
 from scipy_nesterov.vectors import Point, Secant, Vector, secant
 
 LEAST_CURVATURE = 1e-6  # relative to the slope; a flatter pair would make H enormous
@@ -33,7 +34,7 @@ MOST_MISSES = 3  # look-ahead steps in a row that may end higher, before falling
 class QuasiNewton:
     """As published."""
 
-    saved: ClassVar[tuple[str, ...]] = ("store", "look_ahead", "z")
+    saved: ClassVar[tuple[str, ...]] = ("store",)
     patience: ClassVar[int] = 20
 
     objective: Objective
@@ -75,6 +76,16 @@ class QuasiNewton:
 
     def report(self) -> dict[str, Any]:
         return {"hess_inv": self.store.inverse_hessian()}
+
+    def core(self) -> Fields:
+        return self.store.core() | point_fields("momentum.origin", self.z) | {"momentum.theta": self.look_ahead.theta}
+
+    def take_curvature(self, snapshot: Snapshot) -> None:
+        self.store.take(snapshot.core)
+        restore(self.store, snapshot.extra, "step.store.")
+
+    def take_momentum(self, core: Fields) -> None:
+        self.z, self.look_ahead.theta = read_point(core, "momentum.origin"), core["momentum.theta"]
 
     def _direction(self, z: Point) -> Vector:
         """−Hq, over the variables that no bound holds."""

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar
 
-from scipy_nesterov.control import stops
-from scipy_nesterov.control.stops import Stop
-from scipy_nesterov.problem.noise import Noise
-from scipy_nesterov.steps.momentum import Rate
+from scipy_nesterov import stops
+from scipy_nesterov.problem.objective import Objective
+from scipy_nesterov.steps.heavy_ball import Rate
+from scipy_nesterov.stops import Stop
 from scipy_nesterov.vectors import Point, Secant, Vector, length
 
 BLOW_UP = 1e12  # times the gain that the first step promised; a stable run overshoots by at most the condition number
@@ -19,18 +19,18 @@ STEEPEST_CUT = 0.01  # a step into an exponential wall overstates the curvature 
 
 @dataclass
 class ConstantRate(Rate):
-    saved: ClassVar[tuple[str, ...]] = ("first_f", "best_f", "f", "promise", "since_best")
+    saved: ClassVar[tuple[str, ...]] = ("best_f", "f", "promise", "since_best")
 
+    objective: Objective
     given: float
     patience: float  # iterations without a new low, after which a run that is far above it has diverged
-    first_f: float = math.nan
     best_f: float = math.nan
     f: float = math.nan
     promise: float = 0.0
     since_best: int = 0
 
     def start(self, point: Point) -> None:
-        self.first_f = self.best_f = self.f = point.f
+        self.best_f = self.f = point.f
         self.promise, self.since_best = 0.0, 0
 
     def eta(self, f: float, m: Vector) -> float:
@@ -42,7 +42,7 @@ class ConstantRate(Rate):
         self.best_f = min(self.best_f, self.f)
 
     def verdict(self) -> Stop | None:
-        excess, descent = self.f - self.best_f, self.first_f - self.best_f
+        excess, descent = self.f - self.best_f, self.objective.first_f - self.best_f
         blown_up = excess > BLOW_UP * max(self.promise, descent) > 0
         wandering = self.since_best > self.patience and excess > UNSETTLED * descent
         return stops.diverged(self.f, self.best_f) if blown_up or wandering else None
@@ -62,13 +62,12 @@ class StableRate(Rate):
 
     saved: ClassVar[tuple[str, ...]] = ("current",)
 
-    noise: Noise
+    objective: Objective
     beta1: float
     current: float = math.nan
 
     def start(self, point: Point) -> None:
-        if not self.current > 0:
-            self.restart(point)
+        self.restart(point)
 
     def restart(self, point: Point) -> None:
         self.current = FIRST_STEP * max(length(point.x), 1.0) / (self.beta1 * length(point.g) or 1.0)
@@ -77,7 +76,7 @@ class StableRate(Rate):
         return self.current
 
     def observe(self, move: Secant, m: Vector) -> Point | None:
-        uphill = move.end.f > move.start.f + self.noise.slack(move.start.f)
+        uphill = move.end.f > move.start.f + self.objective.noise.slack(move.start.f)
         change = self.beta1 * length(move.end.g - move.start.g)
         stable = length(move.s) / change if change else math.inf
         limit = (BACK_OFF if uphill else GROWTH) * self.current

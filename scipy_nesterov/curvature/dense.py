@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg.blas import daxpy, dsymv, dsyr2k
 
+from scipy_nesterov.stored.snapshot import Fields
 from scipy_nesterov.vectors import Secant, Vector, dot
 
 MOST_VARIABLES = 10_000  # 800 MB
@@ -20,7 +21,7 @@ class DenseMemory:
         H₊ = (H − HyyᵀH / yᵀHy + φ · yᵀHy · vvᵀ) / τ + ssᵀ / sᵀy,   v = s / sᵀy − Hy / yᵀHy.
     """
 
-    saved = ("matrix", "scale", "empty")
+    saved = ()
 
     def __init__(self, size: int, self_scaled: bool, initial: ArrayLike | None = None) -> None:
         if size > MOST_VARIABLES:
@@ -68,6 +69,13 @@ class DenseMemory:
         """factor · Hg."""
         product: Vector = dsymv(factor * self.scale, self.matrix, g)
         return product
+
+    def core(self) -> Fields:
+        return {"curvature.upper": self.matrix, "curvature.scale": self.scale, "curvature.learned": not self.empty}
+
+    def take(self, core: Fields) -> None:
+        self.matrix[:] = core["curvature.upper"]
+        self.scale, self.empty = core["curvature.scale"], not core["curvature.learned"]
 
     def inverse_hessian(self) -> Vector:
         full = np.where(np.tri(len(self.matrix), dtype=bool), self.matrix.T, self.matrix)

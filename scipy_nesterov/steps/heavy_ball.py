@@ -10,9 +10,10 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from scipy_nesterov.control.stops import Halt, Stop
 from scipy_nesterov.problem.batches import BatchObjective
 from scipy_nesterov.problem.objective import Objective
+from scipy_nesterov.stops import Halt, Stop
+from scipy_nesterov.stored.snapshot import NOTHING, Fields, Snapshot, point_fields, read_point
 from scipy_nesterov.vectors import Point, Secant, Vector, secant
 
 RETREAT, RETREATS = 0.25, 30  # from a step that is not finite
@@ -51,7 +52,7 @@ class Rate(Protocol):
 
 @dataclass
 class Momentum:
-    saved: ClassVar[tuple[str, ...]] = ("m", "origin", "rate")
+    saved: ClassVar[tuple[str, ...]] = ("rate",)
     patience: ClassVar[int] = 1000  # iterates swing widely, so a new low can be long in coming
 
     objective: Objective
@@ -97,6 +98,18 @@ class Momentum:
 
     def report(self) -> dict[str, Any]:
         return {}
+
+    def core(self) -> Fields:
+        return point_fields("momentum.origin", self.origin) | {
+            "momentum.direction": NOTHING if self.m is None else self.m
+        }
+
+    def take_curvature(self, snapshot: Snapshot) -> None:
+        """A first-order method has none."""
+
+    def take_momentum(self, core: Fields) -> None:
+        if origin := read_point(core, "momentum.origin"):
+            self.origin, self.m = origin, core["momentum.direction"]
 
     def _evaluate(self, x: Vector, origin: Point) -> Point | None:
         return self.objective.evaluate(x) if np.count_nonzero(x != origin.x) else None

@@ -10,21 +10,13 @@ COLUMNS = {"nit": int, "fun": float, "gnorm": float, "nfev": int, "ngev": int, "
 
 
 class History:
-    saved = ("table",)
-
-    def __init__(self) -> None:
-        self._rows: list[tuple[float, ...]] = []
-        self._began = time.perf_counter()
+    def __init__(self, table: NDArray[np.float64] | None = None) -> None:
+        self._rows: list[tuple[float, ...]] = [] if table is None else list(map(tuple, table.tolist()))
+        self._began = time.perf_counter() - (self._rows[-1][-1] if self._rows else 0.0)
 
     @property
     def table(self) -> NDArray[np.float64]:
         return np.array(self._rows, dtype=float).reshape(-1, len(COLUMNS))
-
-    @table.setter
-    def table(self, rows: NDArray[np.float64]) -> None:
-        self._rows = list(map(tuple, rows.tolist()))
-        if self._rows:
-            self._began -= self._rows[-1][-1]
 
     def record(self, nit: int, f: float, gnorm: float, nfev: int, ngev: int) -> None:
         if not self._rows or self._rows[-1][0] != nit:

@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 from scipy.linalg.blas import daxpy, dscal
 from scipy.sparse.linalg import LinearOperator
 
-from scipy_nesterov.steps.diagonal import Diagonal
+from scipy_nesterov.curvature.diagonal import Diagonal
+from scipy_nesterov.stored.snapshot import Fields
 from scipy_nesterov.vectors import BLOCK, Secant, Vector, blocks
 
 
@@ -22,7 +23,7 @@ class LimitedMemory:
     the oldest pair clears one row of it, and adding a pair fills one column.
     """
 
-    saved = ("s", "y", "r_inverse", "count", "newest", "h0")
+    saved = ("h0",)
 
     def __init__(self, size: int, capacity: int, as_published: bool) -> None:
         # Beyond one block the time goes into fetching the pairs from memory, so they are halved. They are only a
@@ -84,23 +85,34 @@ class LimitedMemory:
     def inverse_hessian(self) -> "InverseHessian":
         return InverseHessian(self)
 
-    def after_restore(self) -> None:
-        """Move the restored pairs into the ring, which may be of another size than the one that they came from."""
-        s, y, r_inverse, capacity = self.s, self.y, self.r_inverse, self._capacity
-        rows = np.arange(self.count)
-        if self.count != capacity:
-            rows = np.roll(rows, -1 - self.newest)[-capacity:]
+    def core(self) -> Fields:
+        pairs = {"s": self.s, "y": self.y, "newest": self.newest, "r_inverse": self.r_inverse}
+        h0 = {"scale": self.h0.scale, "diagonal": self.h0.diagonal}
+        return {f"curvature.{key}": value for key, value in (pairs | h0).items()}
+
+    def take(self, core: Fields) -> None:
+        """The ring may be of another size than the one that the pairs came from."""
+        s, y, r_inverse, self.newest = (core[f"curvature.{key}"] for key in ("s", "y", "r_inverse", "newest"))
+        rows = np.arange(len(s))
+        if len(s) != self._capacity:
+            rows = np.roll(rows, -1 - self.newest)[-self._capacity :]
             self.newest = len(rows) - 1
         self._use(len(rows))
         self.s[:], self.y[:], self.r_inverse[:] = s[rows], y[rows], r_inverse[np.ix_(rows, rows)]
+        self.h0.reset(core["curvature.diagonal"])
+        self.h0.scale = core["curvature.scale"]
+
+    @classmethod
+    def of(cls, core: Fields) -> "LimitedMemory":
+        count, size = core["curvature.s"].shape
+        store = cls(size, max(count, 1), as_published=core["curvature.s"].dtype == np.float64)
+        store.take(core)
+        return store
 
     def _use(self, count: int) -> None:
         self.count = count
         self.s, self.y = self._ring[0, :count], self._ring[1, :count]
         self.r_inverse = self._r_inverse[:count, :count]
-        self._cut_panels()
-
-    def _cut_panels(self) -> None:
         self._panels = [(block, self.s[:, block], self.y[:, block]) for block in self._blocks]
 
     def _s_times(self, vector: Vector) -> Vector:
@@ -111,28 +123,20 @@ class LimitedMemory:
         assert total is not None
         return total
 
-    def __getstate__(self) -> dict[str, object]:
-        """The pairs once, rather than as the ring and each view of it. The copy can still `apply`."""
-        return vars(self) | {"_ring": None, "_panels": None}
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state)
-        self._cut_panels()
-
 
 class InverseHessian(LinearOperator):
     """The solver's final model of the inverse Hessian. For standard errors use `scipy_nesterov.covariance`."""
 
     def __init__(self, store: LimitedMemory) -> None:
         super().__init__(np.float64, 2 * store.h0.diagonal.shape)
-        self._store = store
+        self.store = store
 
     def _matvec(self, x: ArrayLike) -> Vector:
-        return self._store.apply(np.asarray(x, dtype=float).ravel())
+        return self.store.apply(np.asarray(x, dtype=float).ravel())
 
     def _adjoint(self) -> "InverseHessian":
         return self
 
     def todense(self) -> Vector:
         """The n × n array."""
-        return np.array([self._store.apply(column) for column in np.eye(self.shape[0])])
+        return np.array([self.store.apply(column) for column in np.eye(self.shape[0])])

@@ -1,0 +1,1 @@
+"""Models of the inverse Hessian, learned from steps and changes in the gradient."""

@@ -1,0 +1,1 @@
+"""What users keep: snapshots of runs, as checkpoints and inside pickled results."""
