@@ -1,17 +1,20 @@
 """An objective that is a mean over the rows of Dask arrays. This needs the ``dask`` extra."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import dask.array as da
 import numpy as np
-from dask.base import compute, is_dask_collection
-from dask.delayed import Delayed, delayed
+from dask.base import annotate, compute, is_dask_collection
+from dask.delayed import delayed
 from distributed import Client, get_client
 from numpy.typing import ArrayLike
 
 from scipy_nesterov.problem.returns import as_gradient, as_value
 from scipy_nesterov.vectors import Vector
+
+Block: TypeAlias = tuple[Any, ...]  # the same rows of each array, as delayed objects or futures
+Share: TypeAlias = tuple[dict[str, Any], list[Block]]  # where some blocks are to be worked on
 
 FAN_IN = 8  # sums in each node of the tree; fixed, so that the order of summation is too
 
@@ -52,23 +55,68 @@ def sharded(block_loss: Callable[..., tuple[Any, ArrayLike]], *arrays: Any) -> C
 
 class _Sharded:
     def __init__(self, block_loss: Callable[..., Any], arrays: list[da.Array]) -> None:
-        self._block_loss, self._arrays, self._rows = block_loss, arrays, len(arrays[0])
-        self._client: Client | None = None
-        self._workers: dict[str, int] = {}
-        self._blocks = _row_blocks(arrays)
+        self._block_loss, self._rows = block_loss, len(arrays[0])
+        self._sources = _row_blocks(arrays)
+        self._placed: _Placement | None = None
 
     def __call__(self, x: ArrayLike, *args: Any) -> tuple[float, Vector]:
         client = _current_client()
-        if client is not self._client:
-            blocks = _row_blocks(self._arrays)
-            self._client, self._blocks = client, _spread(client, blocks) if client else blocks
+        shares: list[Share] = [({}, self._sources)]
+        if client:
+            if not (self._placed and self._placed.is_alive_on(client)):
+                self._placed = _Placement(client, self._sources)
+            shares = self._placed.shares()
         # One node, on which every block depends, so that it is sent once.
-        call = delayed(_Call(self._block_loss, np.array(x), args), traverse=False)
-        sums = [delayed(_Call.on)(call, *blocks) for blocks in self._blocks]
+        call, sums = delayed(_Call(self._block_loss, np.array(x), args), traverse=False), []
+        for where, blocks in shares:
+            with annotate(**where):  # or the worker that holds x draws the others' tasks to itself
+                sums += [delayed(_Call.on)(call, *block) for block in blocks]
         while len(sums) > 1:
             sums = [delayed(_add)(*sums[first : first + FAN_IN]) for first in range(0, len(sums), FAN_IN)]
         (total,) = compute(*sums, optimize_graph=False, scheduler=client)
         return float(total[0]) / self._rows, total[1:] / self._rows
+
+
+class _Placement:
+    """The blocks on a cluster. Unlike scattered data, they can be rebuilt when a worker is lost."""
+
+    def __init__(self, client: Client, sources: list[Block]) -> None:
+        # In one graph, since each submission would carry all of an array that is held in memory.
+        loaded = iter(client.compute([part for block in sources for part in block], optimize_graph=False))
+        self._shares: list[Share] = [({}, [tuple(next(loaded) for _ in block) for block in sources])]
+        self._client = client
+        self._threads: dict[str, int] = {}
+
+    def is_alive_on(self, client: Client) -> bool:
+        """A restart cancels the blocks. After a failure to load one, the next call tries anew."""
+        statuses = {part.status for _, blocks in self._shares for block in blocks for part in block}
+        return client is self._client and not statuses & {"cancelled", "error"}
+
+    def shares(self) -> list[Share]:
+        """As many blocks for each thread that there is now. Left to Dask, the first worker takes most, for good."""
+        threads = self._client.nthreads()
+        if threads != self._threads:
+            self._threads = threads
+            self._shares = list(self._deal([block for _, blocks in self._shares for block in blocks]))
+        return self._shares
+
+    def _deal(self, blocks: list[Block]) -> Iterator[Share]:
+        if not self._threads:
+            yield {}, blocks
+        first = seats = 0
+        for worker, count in sorted(self._threads.items()):
+            seats += count
+            last = seats * len(blocks) // sum(self._threads.values())
+            where: dict[str, Any] = {"workers": [worker], "allow_other_workers": True}
+            yield (
+                where,
+                [tuple(self._client.map(_identity, block, pure=False, **where)) for block in blocks[first:last]],
+            )
+            first = last
+
+
+def _identity(block: Any) -> Any:
+    return block
 
 
 class _Call:
@@ -94,21 +142,6 @@ def _current_client() -> Client | None:
         return None
 
 
-def _spread(client: Client, blocks: list[tuple[Delayed, ...]]) -> list[tuple[Delayed, ...]]:
-    """Load an equal share onto each worker. Left to Dask, the first to be ready takes most, and keeps them.
-
-    Unlike scattered data, persisted blocks can be rebuilt when a worker is lost.
-    """
-    workers = sorted(client.nthreads()) or [None]
-    placed: list[tuple[Delayed, ...]] = []
-    for index, worker in enumerate(workers):
-        share = blocks[index * len(blocks) // len(workers) : (index + 1) * len(blocks) // len(workers)]
-        parts = [part for block in share for part in block]
-        loaded = iter(client.persist(parts, optimize_graph=False, workers=worker, allow_other_workers=bool(worker)))
-        placed += [tuple(next(loaded) for _ in block) for block in share]
-    return placed
-
-
 def _aligned(given: Sequence[Any]) -> list[da.Array]:
     arrays = [da.asarray(array) for array in given]
     if not arrays or not all(array.ndim for array in arrays):
@@ -121,6 +154,6 @@ def _aligned(given: Sequence[Any]) -> list[da.Array]:
     return [array.rechunk((leader.chunks[0], *array.shape[1:])) for array in arrays]
 
 
-def _row_blocks(arrays: list[da.Array]) -> list[tuple[Delayed, ...]]:
+def _row_blocks(arrays: list[da.Array]) -> list[Block]:
     blocks = zip(*(array.to_delayed(optimize_graph=False).ravel() for array in arrays), strict=True)
     return [block for block, rows in zip(blocks, arrays[0].chunks[0], strict=True) if rows]

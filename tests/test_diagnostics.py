@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from problems import GRID, Spy, quiet
+from problems import GRID, Spy, jitter, quiet, solve
+from scipy.integrate import solve_ivp
 from scipy.optimize import OptimizeWarning, rosen, rosen_der
 
-from scipy_nesterov import check_gradient, covariance
+from scipy_nesterov import check_gradient, covariance, lmoq
 
 with_and_without_gradient = pytest.mark.parametrize("has_jac", [True, False], ids=["gradient", "values"])
 
@@ -112,3 +113,44 @@ def test_a_variable_on_a_bound():
 def test_a_point_outside_the_bounds_is_refused():
     with pytest.raises(ValueError, match="outside `bounds`"):
         covariance(rosen, [1.0, 1.0], bounds=[(2, 3)])
+
+
+def rough_likelihood(kind, size):
+    """Its standard errors are 0.01 and 0.1. An adaptive solver leaves jumps, and a fit often ends beside one."""
+    flaw = {"jump": lambda p: p[0] < 1, "noise": jitter, "ripple": lambda p: abs(np.sin(1e5 * (p[0] - 1)))}[kind]
+    return lambda p: 0.5 * np.sum(((p - [1, 2]) / [0.01, 0.1]) ** 2) + size * flaw(p)
+
+
+@pytest.mark.parametrize("kind", ["jump", "noise", "ripple"])
+def test_standard_errors_see_past_slight_roughness_and_name_worse(kind):
+    for size in (1e-5, 1e-3, 0.1):
+        assert_allclose(np.sqrt(covariance(rough_likelihood(kind, size), [1, 2]).diagonal()), [0.01, 0.1], rtol=0.1)
+    with pytest.raises(np.linalg.LinAlgError, match=r"too rough.*`solve_ivp`"):
+        covariance(rough_likelihood(kind, 30), [1, 2])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_standard_errors_through_solve_ivp_at_its_default_tolerance(seed):
+    def path(p, **tolerances):
+        return solve_ivp(lambda _, z: p[0] * z * (1 - z / p[1]), (0, 10), [0.5], t_eval=range(11), **tolerances).y[0]
+
+    def likelihood(p, tolerances):
+        return 0.5 * np.sum((path(p, **tolerances) - seen) ** 2) / 0.2**2
+
+    seen = path([1, 7]) + np.random.default_rng(seed).normal(0, 0.2, 11)
+    fit = solve(lmoq, lambda p: likelihood(p, {}), [0.5, 4], bounds=[(0.1, 3), (1, 20)])
+    rough, smooth = (covariance(likelihood, fit.x, args=(t,)).diagonal() for t in ({}, {"rtol": 1e-9, "atol": 1e-9}))
+    assert_allclose(np.sqrt(rough / smooth), 1, rtol=0.3)
+
+
+@pytest.mark.parametrize("kind", ["noise", "ripple"])
+def test_roughness_is_not_blamed_on_the_gradient(kind):
+    def jac(p):
+        return (p - [1, 2]) / [1e-4, 1e-2]
+
+    x = [1.2, 2.5]
+    report = check_gradient(rough_likelihood(kind, 1e-4), jac, x)
+    assert report and "rough" in str(report)
+    assert not check_gradient(rough_likelihood(kind, 1e-4), lambda p: 2 * jac(p), x)
+    with pytest.raises(ValueError, match="too rough"):
+        check_gradient(rough_likelihood(kind, 30), jac, x)

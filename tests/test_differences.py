@@ -1,4 +1,3 @@
-
 import numdifftools
 import numpy as np
 import pytest

@@ -7,7 +7,8 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_worker
+from distributed.protocol import dumps
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize, rosen
 from scipy.special import expit
@@ -123,6 +124,44 @@ def test_a_client_serves_as_workers(client):
     for workers in (client, client.map):
         result = minimize(rosen, np.zeros(3), method=lmoq, options={"maxiter": 5, "workers": workers})
         assert_array_equal(result.x, serial.x)
+
+
+def test_fewer_blocks_than_workers(client):
+    assert sharded(lambda x, block: (block.sum(), x), da.ones(4, chunks=4))(np.ones(1))[0] == 1
+
+
+def test_data_in_memory_is_sent_once(client, monkeypatch):
+    data, sent = np.random.default_rng(0).random((100_000, 2)), []
+    send = client._send_to_scheduler
+    monkeypatch.setattr(client, "_send_to_scheduler", lambda message: (sent.append(weigh(message)), send(message)))
+    objective = sharded(lambda x, block: (block.sum(), x), da.from_array(data, (25_000, 2)))
+    assert objective(np.ones(1))[0] == objective(np.ones(1))[0] == pytest.approx(2 * data.mean())
+    assert data.nbytes < sum(sent) < 1.2 * data.nbytes
+
+
+def weigh(message):
+    return sum(memoryview(frame).nbytes for frame in dumps(message))
+
+
+def test_a_restart(client, local_fit):
+    objective = in_blocks()
+    before = objective(np.ones(6))
+    client.restart()
+    assert_array_equal(objective(np.ones(6))[1], before[1])
+
+
+def test_a_worker_that_joins_later_gets_its_share():
+    def count_by_worker(x, block):
+        return 0.0, len(block) * np.eye(2)[get_worker().name]
+
+    settings = {"distributed.scheduler.work-stealing": False}
+    local = {"threads_per_worker": 1, "processes": False, "dashboard_address": "127.0.0.1:0"}
+    with dask.config.set(settings), LocalCluster(n_workers=1, **local) as cluster, Client(cluster) as client:
+        objective = sharded(count_by_worker, da.random.default_rng(0).random(800_000, chunks=100_000))
+        assert_array_equal(objective(np.ones(2))[1], [1, 0])
+        cluster.scale(2)
+        client.wait_for_workers(2)
+        assert_array_equal(objective(np.ones(2))[1], [0.5, 0.5])
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGKILL")

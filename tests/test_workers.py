@@ -67,7 +67,9 @@ lmoq(bowl, [0.0, 0.0], workers=2, callback=pause)
 """
 
 
-@pytest.mark.parametrize("start_method", multiprocessing.get_all_start_methods())
+@pytest.mark.parametrize(
+    "start_method", sorted({"fork", "spawn", "forkserver"} & {*multiprocessing.get_all_start_methods()})
+)
 def test_a_notebooks_function_runs_and_the_workers_end_with_their_parent(start_method):
     command, pipe = [sys.executable, "-c", NOTEBOOK, start_method], subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True) as parent:

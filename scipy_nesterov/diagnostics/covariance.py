@@ -3,17 +3,30 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeWarning
 
-from scipy_nesterov.diagnostics.neighbourhood import RADIUS, Neighbourhood, halving_steps, quiet_numdifftools
+from scipy_nesterov.diagnostics.neighbourhood import RADIUS, Neighbourhood, halving_steps, quiet_numdifftools, too_rough
+from scipy_nesterov.problem.noise import DOUBLE
 from scipy_nesterov.vectors import Vector
 
-STEPS = 4
-BEND = 0.05  # the second difference of f over a probe: about a fifth of a standard error, over which f is quadratic
+
+class Reach(NamedTuple):
+    """How far the probes go."""
+
+    bend: float  # the second difference of f over one, which is the square of its length in standard errors
+    share: float  # the most that it moves a variable, relative to itself
+    steps: int  # to extrapolate from, which gains digits but magnifies any roughness
+    roughness: float  # the most that this can bear, as a share of the second difference
+
+
+# Over a fifth of a standard error f is quadratic. Longer probes are less exact, but see past more roughness.
+REACHES = (Reach(0.05, RADIUS, 4, 1e-4), Reach(1.0, 0.1, 1, 0.03), Reach(9.0, 0.25, 1, 0.03))
+SPAN, BEARABLE = 3.0, 0.1  # over this many standard errors, a log-likelihood may scatter by this much
+FLAT = 1e-6  # of the largest second difference: an axis with less is not judged rough by its own
 ON_BOUND = 1e-8  # relative
 # Scaled to a unit diagonal, a Hessian with a smaller eigenvalue than this cannot be told from a singular one.
 SINGULAR = 1e-13
@@ -30,7 +43,7 @@ def covariance(
     """The inverse Hessian of a negative log-likelihood at its minimum.
 
     Use this for standard errors, and not ``result.hess_inv``, which can be wrong by orders of magnitude. It takes
-    about 20n calls with `jac`, and 16n² without.
+    about 40n calls with `jac`, and 16n² without.
 
     Parameters
     ----------
@@ -53,7 +66,7 @@ def covariance(
     Raises
     ------
     numpy.linalg.LinAlgError
-        If the Hessian is not positive definite.
+        If the Hessian is not positive definite, or f is too rough to have one.
 
     Warns
     -----
@@ -85,34 +98,54 @@ def covariance(
 
 
 def _inverse_hessian(around: Neighbourhood, free: list[int], room: Vector) -> Vector:
-    """Twice: along the variables, and then along the axes that this shows, in which correlation costs no digits."""
-    radii = np.zeros(room.size)
-    radii[free] = [around.radius(index, room[index], partial(_bend, around, index), BEND) for index in free]
-    basis = np.diag(radii)[:, free]
-    hessian = _hessian(around, basis)
-    diagonal = hessian.diagonal()
-    if not np.all(diagonal > 0):
-        raise _not_positive_definite()
-    curvatures, axes = np.linalg.eigh(hessian / np.sqrt(np.outer(diagonal, diagonal)))
-    unit_axes = basis / np.sqrt(diagonal) @ axes
-    lengths = np.sqrt(BEND / np.maximum(abs(curvatures), SINGULAR))
-    limits = np.minimum(np.maximum(radii, RADIUS * abs(around.x)), room)
-    lengths = np.minimum(lengths, (limits[free, None] / abs(unit_axes[free])).min(axis=0))
-    basis = unit_axes * lengths
-
-    hessian = _hessian(around, basis)
-    rounding = NOISE_MARGIN * around.noise if around.objective.differences else 0.0
+    for reach in REACHES:
+        basis, lengths, slack = _principal_axes(around, free, room, reach)
+        hessian = _hessian(around, basis, reach.steps)
+        roughness = np.array([around.roughness(axis) for axis in basis.T])
+        bends = np.maximum(abs(hessian.diagonal()), FLAT * abs(hessian).max())
+        if np.all(roughness <= reach.roughness * bends + NOISE_MARGIN * DOUBLE * abs(around.f)):
+            # Smooth between two jumps is not enough: a standard error speaks of a wider span.
+            roughness = np.array(
+                [around.roughness(axis) for axis in (basis * slack.clip(max=SPAN / reach.bend**0.5)).T]
+            )
+            if roughness.max() <= BEARABLE:
+                break
+    else:
+        raise np.linalg.LinAlgError(too_rough("a Hessian", roughness.max()))
+    rounding = NOISE_MARGIN * around.noise if around.objective.differences and reach is REACHES[0] else 0.0
     if np.linalg.eigvalsh((hessian - rounding * np.eye(len(free))) / np.outer(lengths, lengths))[0] <= SINGULAR:
-        raise _not_positive_definite()
+        raise np.linalg.LinAlgError(
+            "The Hessian is not positive definite: `x` is not a minimum, or the data do not determine every parameter."
+        )
     inverse: Vector = basis @ np.linalg.solve(hessian, basis.T)
     return 0.5 * (inverse + inverse.T)
+
+
+def _principal_axes(
+    around: Neighbourhood, free: list[int], room: Vector, reach: Reach
+) -> tuple[Vector, Vector, Vector]:
+    """Probes along which correlation costs no digits.
+
+    Also their lengths where the Hessian has a unit diagonal, and the factors by which they could grow.
+    """
+    radii = np.zeros(room.size)
+    radii[free] = [around.radius(i, room[i], partial(_bend, around, i), reach.bend, reach.share) for i in free]
+    basis = np.diag(radii)[:, free]
+    hessian = _hessian(around, basis, reach.steps)
+    units = np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), reach.bend))
+    curvatures, axes = np.linalg.eigh(hessian / np.outer(units, units))
+    unit_axes = basis / units @ axes
+    limits = np.minimum(np.maximum(radii, reach.share * abs(around.x)), room)
+    longest = (limits[free, None] / abs(unit_axes[free])).min(axis=0)
+    lengths = np.minimum(np.sqrt(reach.bend / np.maximum(abs(curvatures), SINGULAR)), longest)
+    return unit_axes * lengths, lengths, longest / lengths
 
 
 def _bend(around: Neighbourhood, index: int, step: float) -> float:
     return around.rise_along(index, step) + around.rise_along(index, -step)
 
 
-def _hessian(around: Neighbourhood, basis: Vector) -> Vector:
+def _hessian(around: Neighbourhood, basis: Vector, steps: int) -> Vector:
     """Of u ↦ f(x + basis·u), at 0."""
     import numdifftools
 
@@ -122,16 +155,10 @@ def _hessian(around: Neighbourhood, basis: Vector) -> Vector:
         return objective.evaluate(objective.admit(around.x + basis @ u)).g @ basis
 
     if objective.differences:
-        derivative = numdifftools.Hessian(lambda u: around.rise(basis @ u), step=halving_steps(STEPS))
+        derivative = numdifftools.Hessian(lambda u: around.rise(basis @ u), step=halving_steps(steps))
     else:
-        derivative = numdifftools.Jacobian(gradient, step=halving_steps(STEPS))
+        derivative = numdifftools.Jacobian(gradient, step=halving_steps(steps))
     hessian: Vector = np.reshape(derivative(origin), (origin.size, origin.size))
     if not np.isfinite(hessian).all():
         raise ValueError("`fun` or `jac` is not finite beside `x`. State its domain with `bounds`.")
     return 0.5 * (hessian + hessian.T)
-
-
-def _not_positive_definite() -> np.linalg.LinAlgError:
-    return np.linalg.LinAlgError(
-        "The Hessian is not positive definite: `x` is not a minimum, or the data do not determine every parameter."
-    )

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Chebyshev
 from numpy.typing import ArrayLike
 
 from scipy_nesterov.problem.objective import Objective
@@ -16,6 +17,7 @@ from scipy_nesterov.vectors import Vector
 RADIUS = 0.02  # relative to each variable
 RESOLVED = 1e7  # times the noise: a change in f from which several digits of a derivative can be had
 MOST_TRIES = 20
+NODES, DEGREE = np.sin(np.arange(-5, 6) * np.pi / 10), 5  # uneven, so that no ripple hides between them
 
 
 class Neighbourhood:
@@ -39,12 +41,23 @@ class Neighbourhood:
         offset[index] = step
         return self.rise(offset)
 
-    def radius(self, index: int, room: float, signal: Callable[[float], float], most: float = math.inf) -> float:
+    def roughness(self, offset: Vector, two_sided: bool = True) -> float:
+        """The scatter of f about a smooth curve, out to this offset. An adaptive solver inside f makes it large."""
+        nodes = NODES if two_sided else 0.5 * (NODES + 1)
+        rises = np.array([self.rise(node * offset) if node else 0.0 for node in nodes])
+        if not np.isfinite(rises).all():
+            return 0.0
+        curve = Chebyshev.fit(nodes, rises, DEGREE)
+        return float(np.linalg.norm(rises - curve(nodes)) / math.sqrt(len(nodes) - DEGREE - 1))
+
+    def radius(
+        self, index: int, room: float, signal: Callable[[float], float], most: float = math.inf, share: float = RADIUS
+    ) -> float:
         """A step in proportion to the variable, at which `signal` is finite and at most `most`.
 
         It is longer only where the variable is so near zero that f cannot resolve such a step.
         """
-        radius = min(RADIUS * (abs(self.x[index]) or 1.0), room)
+        radius = min(share * (abs(self.x[index]) or 1.0), room)
         longest = min(max(radius, RADIUS), room)
         for _ in range(MOST_TRIES):
             size = abs(signal(radius))
@@ -55,6 +68,13 @@ class Neighbourhood:
             else:
                 break
         return float(radius)
+
+
+def too_rough(wanted: str, roughness: float) -> str:
+    return (
+        f"`fun` is too rough to have {wanted}: it scatters by {roughness:.1e} about a smooth curve. If it calls a "
+        "solver such as `solve_ivp`, tighten that solver's tolerance."
+    )
 
 
 def halving_steps(count: int) -> Any:

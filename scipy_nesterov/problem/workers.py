@@ -3,9 +3,10 @@
 import math
 import numbers
 import os
+import pickle
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -65,7 +66,8 @@ def _process_pool(count: int, fun: Callable[..., Any], resources: ExitStack) -> 
         ) from error
     count = loky.cpu_count() if count == -1 else count
     context = multiprocessing.get_context()
-    pool = loky.ProcessPoolExecutor(count, context=context, initializer=_start_worker, initargs=(pickled,))
+    lifeline = [resources.enter_context(end) for end in context.Pipe(duplex=False)]
+    pool = loky.ProcessPoolExecutor(count, context=context, initializer=_start_worker, initargs=(pickled, *lifeline))
     resources.callback(pool.shutdown, kill_workers=True)
     # One chunk for each worker, because x and the arguments travel with every chunk.
     return lambda probe, changes: pool.map(
@@ -76,14 +78,13 @@ def _process_pool(count: int, fun: Callable[..., Any], resources: ExitStack) -> 
 _resident: list[Callable[..., Any]] = []  # in a worker, the objective, which may carry much data and so is sent once
 
 
-def _start_worker(pickled: bytes) -> None:
-    import multiprocessing
-    import pickle
-
+def _start_worker(pickled: bytes, listening_end: Any, parents_end: Any) -> None:
     def follow_parent() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        with suppress(OSError):
+            listening_end.poll(None)  # nothing is ever sent, so this returns when the parent is gone
         os._exit(1)
 
+    parents_end.close()
     _resident[:] = [pickle.loads(pickled)]
     threading.Thread(target=follow_parent, daemon=True).start()
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import dask
 import dask.array as da
 import numpy as np
 from distributed import Client
@@ -16,6 +17,7 @@ from scipy_nesterov import lmoq
 from scipy_nesterov.distributed import sharded
 
 CAP = 512 * 2**20  # bytes
+TRIM = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"
 
 
 def signed_rows(rows, blocks, features=50):
@@ -60,13 +62,18 @@ def cluster(folder):
     def idle(w, a):
         return 0.0, w
 
-    rows, slow = [], []
-    for count in (1, 2):
+    def slow_call(count):
         with workers(count):
-            slow.append(np.median(seconds_per_call(sharded(logistic(20), signed_rows(128_000, 16)), 3)))
-    rows.append(
-        ["A slow call on one worker, and on two", f"{slow[0]:.2f} s and {slow[1]:.2f} s: {slow[0] / slow[1]:.2f}×"]
-    )
+            return np.median(seconds_per_call(sharded(logistic(20), signed_rows(128_000, 16)), 7))
+
+    rows = []
+    # In this order, since Dask leaves its setting in the environment.
+    for note, settings in ((", without `MALLOC_TRIM_THRESHOLD_`", {TRIM: None}), ("", {})):
+        with dask.config.set(settings):
+            one, two = slow_call(1), slow_call(2)
+        rows.insert(
+            0, [f"A slow call on one worker, and on two{note}", f"{one:.2f} s and {two:.2f} s: {one / two:.2f}×"]
+        )
     with workers(2):
         for size, blocks in ((1600, 16), (1_600_000, 16), (25_600, 256)):
             cost = np.median(seconds_per_call(sharded(idle, signed_rows(size, blocks)), 30))
