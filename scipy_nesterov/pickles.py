@@ -16,13 +16,17 @@ def unpickle(kind: str, version: int, fields: Fields) -> Any:
         fields = upgraded(version, fields)
         if kind == "state":
             return Snapshot.of(fields)
-        return InverseHessian(LimitedMemory.of(checked(fields, PAIRS)))
+        return InverseHessian(LimitedMemory.of(checked(fields, PAIRS), fields.get("preconditioner")))
     except ValueError as error:
         raise ValueError(f"A pickled result's `{kind}` cannot be opened: {error}.") from error
 
 
+def _with_preconditioner(store: LimitedMemory) -> Fields:
+    return store.core() | ({"preconditioner": store.h0.given.preconditioner} if store.h0.given else {})
+
+
 copyreg.pickle(Snapshot, lambda state: (unpickle, ("state", FORMAT, state.fields())))
-copyreg.pickle(InverseHessian, lambda operator: (unpickle, ("hess_inv", FORMAT, operator.store.core())))
+copyreg.pickle(InverseHessian, lambda operator: (unpickle, ("hess_inv", FORMAT, _with_preconditioner(operator.store))))
 
 
 class _Attributes:

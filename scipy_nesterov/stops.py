@@ -1,5 +1,6 @@
 """Every reason for which a run ends, with what the user can do about it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 CONVERGED, OUT_OF_BUDGET, NO_PROGRESS, NOT_FINITE, INTERRUPTED = 0, 1, 2, 3, 99
@@ -35,12 +36,47 @@ EPOCHS = Stop(OUT_OF_BUDGET, "STOP: LAST EPOCH FINISHED")
 EPOCH_FTOL = Stop(OUT_OF_BUDGET, "STOP: RELATIVE REDUCTION OF THE MEAN LOSS OVER AN EPOCH <= FTOL")
 
 
-def floor(gnorm: float, noise: float) -> Stop:
-    return Stop(
-        CONVERGED,
-        f"CONVERGENCE: F IS AT THE LIMIT OF ITS PRECISION. It resolves about {noise:.1e}, and the projected gradient "
-        f"is {gnorm:.1e}.",
-    )
+SETTLED = Stop(CONVERGED, "CONVERGENCE: LITTLE IS LEFT TO GAIN")
+FLAT = Stop(
+    NO_PROGRESS,
+    "ABNORMAL: F IS FLAT AROUND THE START. It changed in no direction that was tried. Start nearer the answer, and "
+    "check that f depends on x.",
+)
+_SPLIT = "For an ℓ1 penalty, split x into two non-negative parts, as in the manual's page on constraints."
+KINK = Stop(
+    NO_PROGRESS,
+    f"ABNORMAL: STALLED AT A KINK. f is not smooth here, and x may not be a minimum. Smooth any abs or max. {_SPLIT}",
+)
+EDGE = Stop(
+    NO_PROGRESS,
+    "ABNORMAL: STALLED AT THE EDGE OF THE DOMAIN. Just downhill of x, f jumps or is not finite. State the domain with "
+    "`bounds`, or change variables.",
+)
+MOST_NAMED = 10
+
+
+def converged(undetermined: Sequence[int] = (), noise: float = 0.0, kink: bool = False, inexact: bool = False) -> Stop:
+    """A success, with whatever limits it."""
+    stop = SETTLED
+    if undetermined:
+        named = ", ".join(f"x[{index}]" for index in undetermined[:MOST_NAMED])
+        more = f" and {len(undetermined) - MOST_NAMED} more" * (len(undetermined) > MOST_NAMED)
+        stop = stop.plus(f"f is flat in some direction, so these are not determined: {named}{more}.")
+    if noise:
+        stop = stop.plus(f"f has noise or jumps of about {noise:.0e}. The usual cause is an inner solver's tolerance.")
+    if kink:
+        stop = stop.plus(f"f is not quadratic here, and may have a kink. {_SPLIT}")
+    return stop.plus("The gradient is slightly inexact.") if inexact else stop
+
+
+def retitled(success: Stop, title: Stop) -> Stop:
+    """The notes of a success, under another opening."""
+    notes = success.message.partition(". ")[2]
+    return title.plus(notes) if notes else title
+
+
+def floor(gnorm: float) -> Stop:
+    return Stop(CONVERGED, f"CONVERGENCE: F IS AT THE LIMIT OF ITS PRECISION. The projected gradient is {gnorm:.1e}.")
 
 
 def maxtime(seconds: float) -> Stop:
@@ -68,22 +104,6 @@ def wrong_gradient(claimed: float, measured: float) -> Stop:
         NO_PROGRESS,
         f"ABNORMAL: THE GRADIENT DOES NOT MATCH F. Along a test direction `jac` gives a slope of {claimed:.3g}, but f "
         f"has {measured:.3g}. `scipy_nesterov.check_gradient` names the wrong components.",
-    )
-
-
-def kink(gnorm: float) -> Stop:
-    return Stop(
-        NO_PROGRESS,
-        f"ABNORMAL: STALLED AT A KINK. f is not smooth here and the projected gradient is {gnorm:.1e}, so x may not be "
-        "a minimum. Smooth any abs or max in f, or use `lagp` with `f_star`.",
-    )
-
-
-def edge(gnorm: float) -> Stop:
-    return Stop(
-        NO_PROGRESS,
-        f"ABNORMAL: STALLED AT THE EDGE OF THE DOMAIN. The projected gradient is {gnorm:.1e}, but f jumps or is not "
-        "finite just beyond x, and may be unbounded there. State the domain with `bounds`, or change variables.",
     )
 
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy.linalg.blas import ddot, idamax
 
 Vector: TypeAlias = NDArray[np.float64]
+Matrix: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
 
 BLOCK = 10_000  # the longest vector that OpenBLAS does not share among threads; a few of them also fit in cache
@@ -32,28 +33,18 @@ class Point:
         return (self.g if self.jac is None else self.jac).copy()
 
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self.f) and np.isfinite(self.g).all())
+        return math.isfinite(self.f) and (math.isfinite(dot(self.g, self.g)) or bool(np.isfinite(self.g).all()))
 
 
-@dataclass(slots=True)
 class Secant:
     """A step s between two points, with the slope along s at each."""
 
-    start: Point
-    end: Point
-    s: Vector
-    start_slope: float
-    end_slope: float
+    __slots__ = ("curvature", "defect", "end", "end_slope", "s", "start", "start_slope")
 
-    @property
-    def curvature(self) -> float:
-        """sᵀy, where y is the change in the gradient."""
-        return self.end_slope - self.start_slope
-
-    @property
-    def defect(self) -> float:
-        """The error of the trapezoid rule over the step: zero if f is quadratic along it."""
-        return self.start.f - self.end.f + 0.5 * (self.start_slope + self.end_slope)
+    def __init__(self, start: Point, end: Point, s: Vector, start_slope: float, end_slope: float) -> None:
+        self.start, self.end, self.s, self.start_slope, self.end_slope = start, end, s, start_slope, end_slope
+        self.curvature = end_slope - start_slope  # sᵀy, where y is the change in the gradient
+        self.defect = start.f - end.f + 0.5 * (start_slope + end_slope)  # of the trapezoid rule: 0 on a quadratic
 
 
 def secant(start: Point, end: Point) -> Secant:
@@ -84,5 +75,12 @@ def length(a: Vector) -> float:
 
 def scatter(size: int) -> Vector:
     """A fixed direction with no pattern in it, whose components are between ½ and 1 in magnitude."""
+    return _SCATTERED[:size] if size <= len(_SCATTERED) else _draw(size)
+
+
+def _draw(size: int) -> Vector:
     draws = np.random.default_rng(0).uniform(-0.5, 0.5, size)
     return draws + np.copysign(0.5, draws)
+
+
+_SCATTERED = _draw(1000)  # seeding a generator takes as long as an iteration on so few

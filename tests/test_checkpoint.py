@@ -61,10 +61,10 @@ def test_an_exception_is_saved_and_propagates_unchanged(method, error, path):
 def fail_inside_the_ninth_update(monkeypatch, failure):
     update = Diagonal.update
 
-    def interrupted(self, s, y):
+    def interrupted(self, s, y, in_use):
         if self.pairs == 8:
             failure()
-        update(self, s, y)
+        update(self, s, y, in_use)
 
     monkeypatch.setattr(Diagonal, "update", interrupted)
 

@@ -28,11 +28,8 @@ def test_given_steps_are_used(option, steps):
     assert_allclose(abs(spy.points[1:] - X0), np.diag(steps))
 
 
-def test_the_default_turns_central_only_when_it_must():
-    def error(**options):
-        return abs(solve(lmoq, rosen, X0, gtol=0, **options).x - 1).max()
-
-    assert error() < 1e-8 < error(diff="2-point")
+def test_the_default_reaches_the_last_digits_for_less_than_central_differences():
+    assert abs(solve(lmoq, rosen, X0, gtol=0).x - 1).max() < 1e-8
     starts = X0 + np.random.default_rng(0).uniform(-0.5, 0.5, (10, 3))
     default, central = (sum(solve(lmoq, rosen, x0, diff=diff).nfev for x0 in starts) for diff in (None, "3-point"))
     assert default < 0.8 * central

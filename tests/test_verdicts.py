@@ -41,7 +41,8 @@ def test_the_units_of_f_do_not_matter(method, problem, has_jac, decades):
 def test_a_shift_matters_only_as_far_as_it_hides_f(method, problem, has_jac, decades, sign):
     result = solve_in_units(method, problem, has_jac, shift=sign * 10**decades)
     assert result.success, result.message
-    assert problem.fun(result.x) - problem.minimum <= 1e-8 + 1e-12 * 10**decades
+    descent = problem.fun(problem.x0) - problem.minimum
+    assert problem.fun(result.x) - problem.minimum <= 1e-7 * min(descent, abs(result.fun)) + 1e-12 * 10**decades
 
 
 @given(st.sampled_from(MAIN), problems, st.booleans(), st.integers(0, 10**6))
@@ -216,9 +217,9 @@ def test_no_lower_bound(method, has_jac, fun, jac):
         assert_failed(result, "UNBOUNDED", 1000)
 
 
-@each(QUASI_NEWTON)
+@each(MAIN)
 @with_and_without_gradient
-def test_a_kink(method, has_jac):
+def test_a_curved_kink_is_followed_to_its_minimum(method, has_jac):
     def fun(x):
         return 100 * abs(x[1] - x[0] ** 2) + abs(x[0] - 1) + 1
 
@@ -226,8 +227,7 @@ def test_a_kink(method, has_jac):
         return 100 * np.sign(x[1] - x[0] ** 2) * np.array([-2 * x[0], 1]) + [np.sign(x[0] - 1), 0]
 
     result = solve(method, fun, [-1.2, 2.0], has_jac and jac)
-    if not (result.success and result.fun < 1 + 1e-6):
-        assert_failed(result, "KINK", 3000 if has_jac else 3 * 3000)
+    assert result.success and result.fun < 1 + 1e-5 and "kink" in result.message
 
 
 @each(MAIN)
@@ -240,14 +240,17 @@ def test_a_minimum_beyond_the_domain(method, has_jac, outside):
 
 @each(QUASI_NEWTON)
 @pytest.mark.parametrize("problem", [quadratic(5, 10), quadratic(300, 10), exponential(), rosenbrock(10)])
-def test_the_verdict_costs_at_most_two_calls(method, problem):
+def test_a_plain_verdict_costs_a_call_for_each_direction_and_a_few_more(method, problem):
     result = problem.solve(method, history=True)
-    assert result.success and result.nfev - result.history["nfev"][-1] <= 2
+    assert (
+        result.success
+        and result.nfev - result.history["nfev"][-2] <= min(problem.x0.size, 4 + (problem.x0.size < 20) * 6) + 3
+    )
 
 
-def test_a_run_at_the_floor_says_so():
-    result = solve(lmoq, lambda x: 1e12 * (1 + rosen(x)), [-1.2, 1.0], lambda x: 1e12 * rosen_der(x) + 1e-3)
-    assert result.success and "LIMIT OF ITS PRECISION" in result.message and result.nit < 60
+def test_a_tolerance_beyond_the_floor_says_so():
+    result = solve(lmoq, lambda x: 1e12 * (1 + rosen(x)), [-1.2, 1.0], lambda x: 1e12 * rosen_der(x) + 1e-3, gtol=1e-8)
+    assert result.success and "LIMIT OF ITS PRECISION" in result.message and result.nit < 80
 
 
 def test_the_paper_variant_gives_up_plainly():

@@ -6,12 +6,12 @@ import numpy as np
 
 from scipy_nesterov import stops
 from scipy_nesterov.control.stopping import PlainStopping, relative_change
-from scipy_nesterov.control.verdict import SETTLED
-from scipy_nesterov.control.yardstick import STUCK
 from scipy_nesterov.problem.batches import BatchObjective
 from scipy_nesterov.problem.options import Options
 from scipy_nesterov.stops import Stop
-from scipy_nesterov.vectors import Point, largest
+from scipy_nesterov.vectors import Point, Secant, largest
+
+SETTLED, STUCK = 1e-5, 1e-3
 
 
 class EpochStopping(PlainStopping):
@@ -20,7 +20,7 @@ class EpochStopping(PlainStopping):
 
     def __init__(self, options: Options, objective: BatchObjective, batches: int, f_star: float) -> None:
         super().__init__(options, objective)
-        self._batches, self._f_star, self._trusts_gtol = batches, f_star, False
+        self._batches, self._f_star = batches, f_star
         self._guarded = self.given_gtol is None and not options.as_published
         self.maxiter = math.inf if options.maxiter is None else options.maxiter
         self.first: Point | None = None
@@ -39,7 +39,7 @@ class EpochStopping(PlainStopping):
         super().start(point)
         self.first = point
 
-    def record(self, previous: Point, point: Point, nit: int) -> None:
+    def record(self, previous: Point, point: Point, nit: int, move: Secant | None) -> None:
         self.gnorm = self.gradient_norm(point)
         self.epoch_loss += previous.f / self.objective.per_epoch
         if nit % self.objective.per_epoch == 0:
@@ -73,9 +73,12 @@ class EpochStopping(PlainStopping):
             )
         return point, stop
 
+    def _met(self) -> Stop | None:
+        return self._met_by_steps()
+
     def _judge(self, point: Point, nit: int, stalled: bool) -> Stop | None:
         if stalled:
-            return stops.edge(self.gnorm)
+            return stops.EDGE
         return stops.EPOCHS if nit >= self._batches else None
 
     def _is_faked(self, first: Point, point: Point, gnorm: float) -> bool:

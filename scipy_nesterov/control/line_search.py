@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.vectors import Point, Secant, Vector, dot, secant
 
@@ -16,10 +18,7 @@ RETREAT = 0.1  # from a value that is not finite
 # A trial keeps this share of the bracket from either end, so that the bracket shrinks. Only the origin may be
 # approached much faster, since a first trial can be too long by orders of magnitude.
 MARGIN, ORIGIN_MARGIN = 0.1, 1e-3
-COSTLY_TRIALS = 4  # in a search that takes a difference gradient at each
-# By values alone, a step within these factors of the minimum is not worth another: the first time, and after that.
-# With no slope to test, a careless step can give a pair of negative curvature, and the run crawls.
-NEAR_AT_FIRST, NEAR_ENOUGH = 1.05, 1.3
+NEAR_ENOUGH = 1.3  # by values alone, a step within this factor of the minimum is not worth another
 
 
 class _Sample(NamedTuple):
@@ -37,8 +36,9 @@ class LineSearch:
 
     def armijo(self, origin: Point, direction: Vector) -> Secant | None:
         """Halve the unit step until f falls enough. Only the accepted point has its gradient taken."""
+        first = min(self.objective.box.longest_step(direction), 1.0)
         for halvings in range(self.maxls):
-            x = self.objective.admit(origin.x + 0.5**halvings * direction)
+            x = self.objective.box.admit(origin.x + first * 0.5**halvings * direction)
             promised = dot(origin.g, x - origin.x)
             if promised < 0 and -math.inf < self.objective.value(x) <= origin.f + ARMIJO * promised:
                 move = secant(origin, self.objective.evaluate(x))
@@ -48,21 +48,16 @@ class LineSearch:
 
     def search(self, origin: Point, direction: Vector, c1: float = 0.0) -> Secant | None:
         """A step, from 1, that lowers f enough and is not needlessly short; failing that the lowest seen, or None."""
-        c1, noise = max(c1, self.c1), self.objective.noise
-        if not self.objective.differences:
-            return self._wolfe(origin, direction, c1, self.maxls)
-        # Differences average the noise over their long steps, so they still see a fall that values cannot.
-        if noise.measured and self.objective.differences.central and -dot(origin.g, direction) < noise.slack(origin.f):
-            return self._wolfe(origin, direction, c1, min(self.maxls, COSTLY_TRIALS))
-        return self._by_values(origin, direction, c1)
+        search = self._by_values if self.objective.differences else self._wolfe
+        return search(origin, direction, max(c1, self.c1))
 
-    def _wolfe(self, origin: Point, direction: Vector, c1: float, trials: int) -> Secant | None:
+    def _wolfe(self, origin: Point, direction: Vector, c1: float) -> Secant | None:
         objective, box = self.objective, self.objective.box
         slack = objective.noise.slack(origin.f)
         low = high = None
-        step = 1.0
-        for _ in range(trials):
-            if not (trial := self._trial(origin, direction, step, may_grow=not high)):
+        step, longest = 1.0, box.longest_step(direction)
+        for _ in range(self.maxls):
+            if not (trial := self._trial(origin, direction, min(step, longest), may_grow=not high)):
                 break
             step, x, s, promised = trial
             end = objective.evaluate(x)
@@ -73,7 +68,7 @@ class LineSearch:
             slope = end_slope
             if lower and slope < self.c2 * promised and box.bounded:  # what has reached a bound can go no further
                 slope = step * dot(end.g, direction * ((x > box.lower) & (x < box.upper)))
-            if lower and slope >= self.c2 * promised:
+            if lower and (slope >= self.c2 * promised or step >= longest):
                 return Secant(origin, end, s, promised, end_slope)
 
             sample = _Sample(step, end.f, slope / step)
@@ -88,7 +83,7 @@ class LineSearch:
                 continue
             step = _interpolate(low, high)
         if low and low.f < origin.f - slack:
-            return secant(origin, objective.evaluate(objective.admit(origin.x + low.step * direction)))
+            return secant(origin, objective.evaluate(objective.box.admit(origin.x + low.step * direction, origin.x)))
         return None
 
     def _by_values(self, origin: Point, direction: Vector, c1: float) -> Secant | None:
@@ -97,7 +92,8 @@ class LineSearch:
         assert differences
         slack = objective.noise.slack(origin.f)
         best_x, best_f, best_step, stretch = None, origin.f, 0.0, 1.0
-        step, too_long, near_enough = 1.0, math.inf, min(NEAR_AT_FIRST, 1 + self.c2)
+        longest, near_enough = objective.box.longest_step(direction), min(NEAR_ENOUGH, 1 + self.c2)
+        step, too_long = min(longest, 1.0), math.inf
         for _ in range(self.maxls):
             if not (trial := self._trial(origin, direction, step, may_grow=too_long == math.inf)):
                 break
@@ -107,20 +103,22 @@ class LineSearch:
                 best_x, best_f, best_step = x, f, step
                 bend = f - origin.f - promised
                 stretch = min(-0.5 * promised / bend, GROWTH) if bend > 0 else GROWTH  # to the parabola's minimum
-            elif step < best_step or (best_x is None and -promised < differences.resolution(origin, s)):
+            elif step < best_step or (
+                best_x is None
+                and (-promised < slack or (differences.axes is None and np.all(abs(s) < differences.steps(x))))
+            ):
                 break
             else:
                 too_long = step
             if best_x is None:
                 step = _interpolate(_Sample(0.0, origin.f, promised / step), _Sample(step, f, math.nan))
                 continue
-            step = min(stretch * best_step, math.sqrt(best_step * too_long))
+            step = min(stretch * best_step, math.sqrt(best_step * too_long), longest)
             if 1 / near_enough < step / best_step < near_enough or origin.f - best_f <= slack:
                 break
-            near_enough = min(NEAR_ENOUGH, 1 + self.c2)
         if best_x is None:
             return None
-        move = secant(origin, objective.differentiate(best_x, best_f, differences.gradient))
+        move = secant(origin, objective.differentiate(best_x, best_f))
         return move if math.isfinite(move.end_slope) else None
 
     def _trial(
@@ -128,7 +126,7 @@ class LineSearch:
     ) -> tuple[float, Vector, Vector, float] | None:
         """The step, the point, the displacement, and the fall that the slope promises over it. This makes no call."""
         for _ in range(self.maxls):
-            x = self.objective.admit(origin.x + (direction if step == 1 else step * direction))
+            x = self.objective.box.admit(origin.x + (direction if step == 1 else step * direction), origin.x)
             s = x - origin.x
             promised = dot(origin.g, s)
             if -math.inf < promised < 0:

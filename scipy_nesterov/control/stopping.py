@@ -1,29 +1,21 @@
 """When a run ends, and with which verdict. ε and k_max are enforced here and nowhere else."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from scipy_nesterov import stops
-from scipy_nesterov.control.inquest import Inquest
+from scipy_nesterov.control.verdict import Finding
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.problem.options import Options
 from scipy_nesterov.stops import Stop
-from scipy_nesterov.vectors import Point, Vector, largest, length
+from scipy_nesterov.vectors import Point, Secant, largest, length
 
 GTOL = 1e-6
 MAXITER = 10_000
 DIVERGED = 1e15  # times the size of x0: by then x0 is lost in the rounding of x
 BOTTOMLESS = 1e50  # times the size of f(x0), for an f that overflows long before x is large
 SENTINEL = 1e30  # what objectives return for "not defined here"
-
-
-class Remedy(NamedTuple):
-    """Go on from `point`, which is a better gradient for the same x, or a lower x. With `sizes`, start afresh."""
-
-    point: Point
-    sizes: Vector | None = None
 
 
 def relative_change(before: float, after: float) -> float:
@@ -34,7 +26,7 @@ def relative_change(before: float, after: float) -> float:
 class PlainStopping:
     """The tests that users set, taken at their word. This is the papers' rule."""
 
-    saved: tuple[str, ...] = ("gnorm", "fall", "stride", "most_x", "least_f", "remedied_at")
+    saved: tuple[str, ...] = ("gnorm", "fall", "stride", "most_x", "least_f", "restarted_at")
 
     def __init__(self, options: Options, objective: Objective, norm: float = math.inf, xrtol: float = 0.0) -> None:
         self.objective = objective
@@ -42,9 +34,8 @@ class PlainStopping:
         self.gtol = GTOL if self.given_gtol is None else self.given_gtol
         self.maxiter = MAXITER if options.maxiter is None else options.maxiter
         self._ftol, self._xrtol, self._norm = options.ftol, xrtol, norm
-        self._trusts_gtol = True
         self.gnorm = self.fall = self.stride = self.most_x = self.least_f = math.nan
-        self.remedied_at = math.inf
+        self.restarted_at = math.inf
 
     def start(self, point: Point) -> None:
         if not point.is_finite() or (point.f >= SENTINEL and not point.g.any()):
@@ -53,7 +44,7 @@ class PlainStopping:
         self.most_x, self.least_f = DIVERGED * max(largest(point.x), 1.0), -BOTTOMLESS * max(abs(first_f), 1.0)
         self.gnorm = self.gradient_norm(point)
 
-    def record(self, previous: Point, point: Point, nit: int) -> None:
+    def record(self, previous: Point, point: Point, nit: int, move: Secant | None) -> None:
         """Take note of an iteration, or of a new gradient for the same x. This never calls the objective."""
         self.gnorm = self.gradient_norm(point)
         if point.x is not previous.x:
@@ -62,21 +53,21 @@ class PlainStopping:
             if self._xrtol:
                 self.stride = length(point.x - previous.x) / (self._xrtol + length(point.x))
 
-    def review(self, point: Point, nit: int, stalled: bool) -> Stop | Remedy | None:
+    def review(self, point: Point, best: Point, nit: int, stalled: bool) -> Stop | Finding | None:
         """Why to stop, or how to go on, or None to take the next step. `stalled` says that no step was found."""
         if self.objective.box.all_fixed:
             return stops.ALL_FIXED
-        if self._trusts_gtol and self.gnorm <= self.gtol:
-            return stops.GTOL
+        if stop := self._met() or self._runaway(point):
+            return stop
+        return stops.MAXITER if nit >= self.maxiter else self._judge(point, nit, stalled)
+
+    def _met(self) -> Stop | None:
+        return stops.GTOL if self.gnorm <= self.gtol else self._met_by_steps()
+
+    def _met_by_steps(self) -> Stop | None:
         if self._ftol and self.fall <= self._ftol:
             return stops.FTOL
-        if self._xrtol and self.stride <= self._xrtol:
-            return stops.XRTOL
-        if stop := self._runaway(point):
-            return stop
-        if nit < self.maxiter:
-            return self._judge(point, nit, stalled)
-        return stops.GTOL if self.gtol >= 0 == self.gnorm and nit and not self.objective.differences else stops.MAXITER
+        return stops.XRTOL if self._xrtol and self.stride <= self._xrtol else None
 
     def conclude(self, last: Point, best: Point, stop: Stop) -> tuple[Point, Stop]:
         """The point to report: the one that passed a test, or else the best."""
@@ -98,13 +89,11 @@ class PlainStopping:
             return None
         return stops.unbounded(point.f, reach) if point.f < first_f else stops.diverged(point.f, first_f)
 
-    def _judge(self, point: Point, nit: int, stalled: bool) -> Stop | Remedy | None:
+    def _judge(self, point: Point, nit: int, stalled: bool) -> Stop | Finding | None:
         if not stalled:
             return None
-        sizes = np.maximum(abs(point.x), 1.0)
-        if self.objective.differences and (sharper := Inquest(self.objective, point, sizes, 0.0).sharpen(False)):
-            return Remedy(sharper)
-        if point.f < self.remedied_at:
-            self.remedied_at = point.f
-            return Remedy(point, sizes)
-        return stops.stalled(self.gnorm, self.gtol)
+        if point.f >= self.restarted_at:
+            return stops.stalled(self.gnorm, self.gtol)
+        better = self.objective.refine(point, 0.0) or point
+        self.restarted_at = point.f
+        return Finding(better)

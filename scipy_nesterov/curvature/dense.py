@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg.blas import daxpy, dsymv, dsyr2k
 
 from scipy_nesterov.stored.snapshot import Fields
-from scipy_nesterov.vectors import Secant, Vector, dot
+from scipy_nesterov.vectors import Matrix, Secant, Vector, dot
 
 MOST_VARIABLES = 10_000  # 800 MB
 FLAT = 1e-8  # below this, Hy is as good as parallel to s, and all of Broyden's updates agree
@@ -36,6 +36,11 @@ class DenseMemory:
         self.matrix[:] = 0.0
         np.fill_diagonal(self.matrix, diagonal)
         self.scale, self.empty = 1.0, True
+
+    def adopt(self, axes: Matrix) -> None:
+        """Begin again from a measured Hessian, given by its conjugate axes."""
+        self.matrix[:] = axes.T @ axes
+        self.scale, self.empty = 1.0, False
 
     def add(self, move: Secant, y: Vector, correction: float = 1.0) -> None:
         """Update by the pair (s, correction · y)."""
@@ -73,9 +78,10 @@ class DenseMemory:
     def core(self) -> Fields:
         return {"curvature.upper": self.matrix, "curvature.scale": self.scale, "curvature.learned": not self.empty}
 
-    def take(self, core: Fields) -> None:
+    def take(self, core: Fields) -> bool:
         self.matrix[:] = core["curvature.upper"]
         self.scale, self.empty = core["curvature.scale"], not core["curvature.learned"]
+        return True
 
     def inverse_hessian(self) -> Vector:
         full = np.where(np.tri(len(self.matrix), dtype=bool), self.matrix.T, self.matrix)

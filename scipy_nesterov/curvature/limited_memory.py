@@ -1,15 +1,17 @@
 """The inverse Hessian as the last m curvature pairs over a diagonal H0."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg.blas import daxpy, dscal
 from scipy.sparse.linalg import LinearOperator
 
-from scipy_nesterov.curvature.diagonal import Diagonal
+from scipy_nesterov.curvature.h0 import InitialHessian
+from scipy_nesterov.curvature.model import Pairs
 from scipy_nesterov.stored.snapshot import Fields
-from scipy_nesterov.vectors import BLOCK, Secant, Vector, blocks
+from scipy_nesterov.vectors import Matrix, Secant, Vector, blocks
 
 
 class LimitedMemory:
@@ -25,10 +27,8 @@ class LimitedMemory:
 
     saved = ("h0",)
 
-    def __init__(self, size: int, capacity: int, as_published: bool) -> None:
-        # Beyond one block the time goes into fetching the pairs from memory, so they are halved. They are only a
-        # model, and their rounding enters f squared.
-        self._dtype = np.dtype(np.float64 if as_published or size <= BLOCK else np.float32)
+    def __init__(self, size: int, capacity: int, h0: InitialHessian, single: bool) -> None:
+        self._dtype = np.dtype(np.float32 if single else np.float64)
         try:
             self._ring, self._r_inverse = np.zeros((2, capacity, size), self._dtype), np.zeros((capacity, capacity))
         except (MemoryError, ValueError) as error:
@@ -39,19 +39,23 @@ class LimitedMemory:
         self._capacity, self._blocks = capacity, blocks(size)
         # `dot` is the cheaper call, but it would copy a block that is not contiguous.
         self._times: Callable[..., Vector] = np.ndarray.dot if len(self._blocks) == 1 else np.matmul
-        self.h0 = Diagonal(size, learn=not as_published)
-        self.newest = -1
+        self.h0, self.newest = h0, -1
         self._use(0)
 
     @property
     def empty(self) -> bool:
-        return not self.count
+        return not self.count and not self.h0.contest.leader
 
     def clear(self, diagonal: Vector | float) -> None:
         self.h0.reset(diagonal)
         self._r_inverse[:] = 0.0
         self.newest = -1
         self._use(0)
+
+    def adopt(self, axes: Matrix) -> None:
+        """Begin again from a measured Hessian, given by its conjugate axes."""
+        self.clear(1.0)
+        self.h0.adopt(axes)
 
     def add(self, move: Secant, y: Vector, correction: float = 1.0) -> None:
         """Store the pair (s, correction · y)."""
@@ -63,35 +67,45 @@ class LimitedMemory:
         r_inverse[row] = 0.0
         r_inverse[:, row] = dscal(-1.0, r_inverse.dot(self._s_times(y)))
         r_inverse[row, row] = 1.0
-        self.h0.update(s, y)
+        self.h0.update(s, y, self._newest)
 
     def apply(self, g: Vector, factor: float = 1.0) -> Vector:
         """factor · Hg."""
-        count, scale, diagonal, times, dtype = self.count, self.h0.scale, self.h0.diagonal, self._times, self._dtype
+        count, scale, model, times, dtype = self.count, self.h0.scale, self.h0.model, self._times, self._dtype
+        diagonal = self.h0.diagonal.diagonal
         if not count:
-            return factor * scale * diagonal * g
+            return factor * scale * (model.apply(g) if model else diagonal * g)
         remainder = self.r_inverse.dot(self._s_times(g))  # u, and then u − Yq
         product, weights = np.empty(len(g)), remainder.astype(dtype)
-        for block, _, y in self._panels:  # both products with Y, while its block is in cache
+        for block, _, y in self._panels:  # so far q is −q
             q = np.subtract(times(weights, y), g[block], product[block])
-            q *= diagonal[block]  # so far it is −q / scale
-            daxpy(times(y, np.asarray(q, dtype)), remainder, count, scale)
+            if not model:  # both products with Y, while its block is in cache
+                q *= diagonal[block]
+                daxpy(times(y, np.asarray(dscal(scale, q), dtype)), remainder)
+        if model:
+            product = dscal(scale, model.apply(product))
+            for block, _, y in self._panels:
+                daxpy(times(y, np.asarray(product[block], dtype)), remainder)
         weights = np.asarray(remainder.dot(self.r_inverse), dtype)
         for block, s, _ in self._panels:
-            q = dscal(-factor * scale, product[block])
+            q = dscal(-factor, product[block])
             daxpy(times(weights, s), q, len(q), factor)
         return product
+
+    def _newest(self, count: int) -> tuple[Pairs, Pairs]:
+        first = self.newest + 1 - min(count, self.count)
+        rows = slice(first, self.newest + 1) if first >= 0 else np.arange(first, self.newest + 1)
+        return self.s[rows], self.y[rows]
 
     def inverse_hessian(self) -> "InverseHessian":
         return InverseHessian(self)
 
     def core(self) -> Fields:
         pairs = {"s": self.s, "y": self.y, "newest": self.newest, "r_inverse": self.r_inverse}
-        h0 = {"scale": self.h0.scale, "diagonal": self.h0.diagonal}
-        return {f"curvature.{key}": value for key, value in (pairs | h0).items()}
+        return {f"curvature.{key}": value for key, value in pairs.items()} | self.h0.core()
 
-    def take(self, core: Fields) -> None:
-        """The ring may be of another size than the one that the pairs came from."""
+    def take(self, core: Fields) -> bool:
+        """The ring may be of another size than the one that the pairs came from. False if H0 had to change."""
         s, y, r_inverse, self.newest = (core[f"curvature.{key}"] for key in ("s", "y", "r_inverse", "newest"))
         rows = np.arange(len(s))
         if len(s) != self._capacity:
@@ -99,13 +113,13 @@ class LimitedMemory:
             self.newest = len(rows) - 1
         self._use(len(rows))
         self.s[:], self.y[:], self.r_inverse[:] = s[rows], y[rows], r_inverse[np.ix_(rows, rows)]
-        self.h0.reset(core["curvature.diagonal"])
-        self.h0.scale = core["curvature.scale"]
+        return self.h0.take(core)
 
     @classmethod
-    def of(cls, core: Fields) -> "LimitedMemory":
+    def of(cls, core: Fields, given: Any = None) -> "LimitedMemory":
         count, size = core["curvature.s"].shape
-        store = cls(size, max(count, 1), as_published=core["curvature.s"].dtype == np.float64)
+        h0 = InitialHessian(size, "auto" if given is None else given)
+        store = cls(size, max(count, 1), h0, single=core["curvature.s"].dtype == np.float32)
         store.take(core)
         return store
 
@@ -128,7 +142,7 @@ class InverseHessian(LinearOperator):
     """The solver's final model of the inverse Hessian. For standard errors use `scipy_nesterov.covariance`."""
 
     def __init__(self, store: LimitedMemory) -> None:
-        super().__init__(np.float64, 2 * store.h0.diagonal.shape)
+        super().__init__(np.float64, 2 * store.s.shape[1:])
         self.store = store
 
     def _matvec(self, x: ArrayLike) -> Vector:

@@ -152,7 +152,7 @@ def _hessian(around: Neighbourhood, basis: Vector, steps: int) -> Vector:
     objective, origin = around.objective, np.zeros(basis.shape[1])
 
     def gradient(u: Vector) -> Vector:
-        return objective.evaluate(objective.admit(around.x + basis @ u)).g @ basis
+        return objective.evaluate(objective.box.admit(around.x + basis @ u)).g @ basis
 
     if objective.differences:
         derivative = numdifftools.Hessian(lambda u: around.rise(basis @ u), step=halving_steps(steps))

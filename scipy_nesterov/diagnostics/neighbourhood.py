@@ -34,7 +34,7 @@ class Neighbourhood:
         self.up, self.down = self.objective.box.upper - self.x, self.x - self.objective.box.lower
 
     def rise(self, offset: Vector) -> float:
-        return self.objective.value(self.objective.admit(self.x + offset)) - self.f
+        return self.objective.value(self.objective.box.admit(self.x + offset)) - self.f
 
     def rise_along(self, index: int, step: float) -> float:
         offset = np.zeros(self.x.size)

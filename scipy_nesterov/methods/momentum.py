@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from scipy_nesterov.control.epochs import EpochStopping
+from scipy_nesterov.control.measured import MeasuredStopping
 from scipy_nesterov.control.stopping import PlainStopping
-from scipy_nesterov.control.verdict import GuardedStopping
 from scipy_nesterov.methods.method import method
 from scipy_nesterov.problem.batches import BatchObjective
 from scipy_nesterov.problem.objective import Objective
@@ -18,6 +18,7 @@ from scipy_nesterov.steps.polyak import BatchPolyak, DecayingBatchPolyak, Polyak
 from scipy_nesterov.steps.rates import ConstantRate, StableRate
 
 BETA = 0.9
+WINDOW = 100  # iterations: the fewest whose fall in f says anything, since iterates swing widely
 SWINGS = 30  # a stable heavy ball sets a new low within this many lifetimes of its momentum
 
 
@@ -232,4 +233,4 @@ def _run(options: Options, objective: Objective, rate: Rate, beta1: float, beta2
     step = Momentum(objective, rate, beta1, beta2, retreats=not options.as_published)
     if options.as_published:
         return Run(objective, step, PlainStopping(options, objective))
-    return Run(objective, step, GuardedStopping(options, objective, step.patience))
+    return Run(objective, step, MeasuredStopping(options, objective, None, WINDOW))

@@ -2,21 +2,26 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from scipy_nesterov.control.line_search import LineSearch
+from scipy_nesterov.control.measured import MeasuredStopping
 from scipy_nesterov.control.stopping import PlainStopping
-from scipy_nesterov.control.verdict import GuardedStopping
 from scipy_nesterov.curvature.dense import DenseMemory
+from scipy_nesterov.curvature.h0 import InitialHessian
 from scipy_nesterov.curvature.limited_memory import LimitedMemory
 from scipy_nesterov.methods.method import method
 from scipy_nesterov.problem.objective import Objective
-from scipy_nesterov.problem.options import Options, check_choice, check_count, check_number
+from scipy_nesterov.problem.options import Options, check_choice, check_count, check_number, parse_shapes, parse_steps
 from scipy_nesterov.run.run import Run
 from scipy_nesterov.steps.look_ahead import LookAhead, Rule
 from scipy_nesterov.steps.quasi_newton import QuasiNewton, SafeguardedQuasiNewton
 
+PAIRS, MOST_PAIRS, STORED = 16, 64, 60_000  # more pairs help while S, with this many entries, stays in cache
+SINGLE = 10_000  # variables, beyond which fetching the pairs takes most of the time, so they are kept in float32
+WINDOW = 3  # iterations: the fewest whose fall in f says anything
 WORTH_A_CALL = 1.0  # NAQ pays a call for each look-ahead point, so its adaptive rule skips a smaller μ
 
 
@@ -25,9 +30,12 @@ class SearchOptions(Options):
     """
     maxls : int
         The most trials in one line search. Default 20.
+    max_step : float or array_like, optional
+        The most that any variable moves in one trial, or that each does. No limit by default.
     """
 
     maxls: int = LineSearch.maxls
+    max_step: ArrayLike | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -37,15 +45,33 @@ class SearchOptions(Options):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LimitedOptions(SearchOptions):
     """
-    maxcor : int
-        m, the number of curvature pairs kept. Default 16.
+    maxcor : int, optional
+        m, the number of curvature pairs kept. Default 16; under "auto", up to 64 where n is small enough.
+    shapes : shape or sequence of shapes, optional
+        The shape of x, or of the blocks that it is made of, in C order. A hint: the default guesses.
+    preconditioner : {"auto", "diagonal", "scalar"}, array_like, sparse matrix, LinearOperator or callable
+        "auto" learns H0, and the next two restrict it. Or an approximate inverse Hessian of any scale, as M in
+        `scipy.sparse.linalg.cg`; a 1-D array is a diagonal.
     """
 
-    maxcor: int = 16
+    maxcor: int | None = None
+    shapes: Any = None
+    preconditioner: Any = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count("maxcor", self.maxcor)
+        if self.maxcor is not None:
+            check_count("maxcor", self.maxcor)
+        if self.preconditioner is None:
+            object.__setattr__(self, "preconditioner", "auto")
+        if named := isinstance(self.preconditioner, str):
+            check_choice("preconditioner", self.preconditioner, ("auto", "diagonal", "scalar"))
+        if self.as_published and (not named or self.preconditioner == "diagonal"):
+            raise ValueError("The paper variant takes no `preconditioner`: its H0 is a scalar.")
+
+    @property
+    def blocks(self) -> list[tuple[int, ...]] | None:
+        return None if self.shapes is None else parse_shapes(self.shapes, self.size)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -209,7 +235,10 @@ def bfgs(options: BfgsOptions) -> Run:
 
 
 def _limited(options: LimitedOptions) -> LimitedMemory:
-    return LimitedMemory(options.size, int(options.maxcor), options.as_published)
+    size, published = options.size, options.as_published
+    h0 = InitialHessian(size, "scalar" if published else options.preconditioner, options.blocks)
+    capacity = max(PAIRS, min(MOST_PAIRS, 2 * size, STORED // size)) if h0.is_automatic else PAIRS
+    return LimitedMemory(size, int(options.maxcor or capacity), h0, single=size > SINGLE and not published)
 
 
 def _dense(options: Options, initial: ArrayLike | None = None) -> DenseMemory:
@@ -224,11 +253,9 @@ def _run(
     wolfe: tuple[float, ...] = (),
     **tests: float,
 ) -> Run:
-    objective = Objective(options)
+    objective = Objective(options, parse_steps("max_step", options.max_step, options.size))
     line_search = LineSearch(objective, int(options.maxls), *wolfe)
     parts = objective, line_search, store, LookAhead(rule, least=WORTH_A_CALL * evaluates_z), evaluates_z
     if options.as_published:
         return Run(objective, QuasiNewton(*parts), PlainStopping(options, objective, **tests))
-    return Run(
-        objective, SafeguardedQuasiNewton(*parts), GuardedStopping(options, objective, QuasiNewton.patience, **tests)
-    )
+    return Run(objective, SafeguardedQuasiNewton(*parts), MeasuredStopping(options, objective, store, WINDOW, **tests))

@@ -1,5 +1,6 @@
 """The live progress line, and the summary after it."""
 
+import json
 import sys
 import time
 
@@ -7,10 +8,18 @@ import numpy as np
 from scipy.optimize import OptimizeResult
 
 from scipy_nesterov.run.run import Run
+from scipy_nesterov.stored.snapshot import Fields
 from scipy_nesterov.vectors import Point
 
 LIVE_INTERVAL, LOG_INTERVAL = 0.1, 10.0  # seconds
 LINE = "{desc}: {n_fmt} it{postfix} [{elapsed}, {rate_fmt}]"
+STRUCTURES = {
+    "": "none found",
+    "cosine": "a field of {}, in a cosine basis",
+    "sine": "a field of {}, in a sine basis",
+    "kronecker": "Kronecker factors of {}",
+    "measured": "the whole Hessian was measured",
+}
 
 
 class Progress:
@@ -69,5 +78,13 @@ def summary(run: Run, result: OptimizeResult) -> str:
         f"  f           {result.fun:.10g}\n"
         f"  gradient    {gnorm:.1e} (goal {gtol:g})\n"
         f"  iterations  {result.nit}\n"
-        f"  calls       {result.nfev} of f, {result.ngev} of the gradient"
+        f"  calls       {result.nfev} of f, {result.ngev} of the gradient" + _structure(result.state.core)
     )
+
+
+def _structure(core: Fields) -> str:
+    if "curvature.model" not in core:
+        return ""
+    kind, shapes = json.loads(core["curvature.model"] or '["", []]')
+    blocks = ", ".join(" x ".join(map(str, shape)) for shape in shapes)
+    return "\n  structure   " + STRUCTURES[kind].format(blocks)

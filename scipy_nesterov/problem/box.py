@@ -1,48 +1,66 @@
 """Bounds: parse them, project onto them, and say which variables they leave free."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 from scipy.optimize import Bounds
 
-from scipy_nesterov.vectors import Mask, Point, Vector
+from scipy_nesterov.vectors import Mask, Matrix, Point, Vector, largest
 
 
 class Box:
     """lower ≤ x ≤ upper. Without a finite bound, every operation is free."""
 
-    def __init__(self, lower: Vector, upper: Vector, size: int, dtype: DTypeLike = np.float64) -> None:
+    def __init__(self, lower: Vector, upper: Vector, size: int, dtype: DTypeLike, max_step: Vector | None) -> None:
+        self.max_step = max_step
         if dtype == np.float32:
             lower, upper = _round_inward(lower, upper)
+        self._single = dtype == np.float32
+        self.spacing = 4 * float(np.finfo(dtype).eps)  # a relative step that the rounding of x cannot swallow
         self.bounded = bool(lower.max() > -np.inf or upper.min() < np.inf)
         self.all_fixed = self.bounded and bool((lower == upper).all())
+        self.movable = np.broadcast_to(lower < upper, size)
         self.lower, self.upper = np.broadcast_to(lower, size), np.broadcast_to(upper, size)
 
-    def project(self, x: Vector) -> Vector:
-        """Move x to the nearest point of the box, in place."""
+    def admit(self, x: Vector, origin: Vector | None = None) -> Vector:
+        """The nearest point at which the objective can be called, in a trial from `origin`. x may be overwritten."""
+        if self.max_step is not None and origin is not None:
+            np.clip(x, origin - self.max_step, origin + self.max_step, out=x)
         if self.bounded:
             np.minimum(np.maximum(x, self.lower, out=x), self.upper, out=x)
-        return x
+        return x.astype(np.float32).astype(float) if self._single else x
+
+    def longest_step(self, direction: Vector) -> float:
+        """The multiple of the direction that `max_step` allows."""
+        return math.inf if self.max_step is None else 1 / (largest(direction / self.max_step) or 1.0)
+
+    def active_mask(self, x: Vector) -> NDArray[np.int_]:
+        return np.where(x <= self.lower, -1, x >= self.upper) if self.bounded else np.zeros(len(x), int)
+
+    def room(self, x: Vector, directions: Matrix) -> Vector:
+        """How many times each row can be added to x."""
+        if not self.bounded:
+            return np.full(len(directions), np.inf)
+        gaps = np.where(directions > 0, self.upper - x, x - self.lower)
+        room: Vector = np.fmin.reduce(gaps / abs(directions), axis=1, initial=np.inf)
+        return room
 
     def contains(self, x: Vector) -> bool:
         return not self.bounded or not np.count_nonzero((x < self.lower) | (x > self.upper))
 
     def held(self, point: Point) -> Mask:
         """The variables that sit on a bound, with no gradient drawing them off it."""
-        x, g = point.x, point.g
-        return ((x <= self.lower) & (g >= 0)) | ((x >= self.upper) & (g <= 0))
+        held: Mask = point.x == np.where(point.g >= 0, self.lower, self.upper)
+        return held
 
-    def free(self, point: Point) -> Mask | None:
-        """The variables that are not held, or None if that is all of them."""
+    def free(self, point: Point) -> Vector | None:
+        """1 for the variables that are not held and 0 for the rest, or None if none is."""
         if self.bounded and np.count_nonzero(held := self.held(point)):
-            return ~held
+            return (~held).astype(float)
         return None
-
-    def free_gradient(self, point: Point) -> Vector:
-        free = self.free(point)
-        return point.g if free is None else point.g * free
 
     def projected_gradient(self, point: Point) -> Vector:
         """x − P(x − g), in a form that does not lose a small g beside a large x."""

@@ -11,16 +11,7 @@ from scipy_nesterov.vectors import Vector, length
 DOUBLE, SINGLE = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
 SUM_ROUNDING = 1000 * DOUBLE  # assumed until measured: a long sum is seldom good to its last three digits
 NOISE_MARGIN = 8.0  # two noisy values rarely differ by more standard deviations than this
-SAMPLES = 8
-SPACINGS = (
-    2e-7,
-    1e-5,
-    5e-4,
-    1e-2,
-)  # relative; even the first moves a float32, and the others are for coarser steps in f
-ORDER = 4  # of the differences that remove the smooth part of f from the samples
-LONE_JUMP = 100.0  # times the median second difference
-ORDER_GAIN = 70**0.5  # what they multiply a standard deviation by: √C(8, 4)
+SAMPLES = np.arange(1.0, 9)
 
 
 class Noise:
@@ -45,19 +36,25 @@ class Noise:
         return SUM_ROUNDING * abs(f)
 
 
-def measure(value: Callable[[Vector], float], direction: Vector) -> float:
-    """The standard deviation of `value(t * direction)` about a smooth curve, for small t > 0.
+def measure(rises: Callable[[Vector], Vector], longest: float) -> float:
+    """The standard deviation of `rises(t)` about a smooth curve, at the smallest t > 0 that f resolves.
 
     This is the difference table of Moré and Wild, "Estimating computational noise" (2011). It is one-sided, so that
     a kink at t = 0 does not pass for noise.
     """
-    for spacing in SPACINGS:
-        values = np.array([value((k + 1) * spacing * direction) for k in range(SAMPLES)])
-        if len(set(values)) > SAMPLES // 2:
-            break
-    differences = np.diff(values, ORDER)
-    deviation = length(differences) / len(differences) ** 0.5 / ORDER_GAIN
-    # What is left of a smooth function keeps its sign, and a jump disturbs only the samples beside it.
-    alternates = differences.min() < 0 < differences.max() and np.isfinite(differences).all()
-    lone_jump = spacing == SPACINGS[0] and deviation >= LONE_JUMP * np.median(abs(np.diff(values, 2)))
-    return deviation if alternates and not lone_jump else 0.0
+    spacing = 1e-9
+    while spacing * SAMPLES[-1] < longest:
+        if (first := rises(spacing * SAMPLES[:1])).any():
+            values = np.append(first, rises(spacing * SAMPLES[1:]))
+            gaps, third = np.diff(values), np.diff(values, 3)
+            if not np.isfinite(values).all():
+                break
+            if gaps.any() and not gaps.all():  # a staircase
+                return float(abs(gaps[gaps != 0]).min()) / 3
+            if third.any():
+                deviation = length(third) / (20 * len(third)) ** 0.5
+                # What is left of a smooth function keeps its sign, and a kink disturbs only the samples beside it.
+                is_everywhere = np.sort(abs(np.diff(gaps)))[len(gaps) // 2 - 1] > deviation / 100
+                return deviation if third.min() < 0 < third.max() and is_everywhere else 0.0
+        spacing *= 30
+    return 0.0

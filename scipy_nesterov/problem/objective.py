@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from scipy_nesterov import stops
 from scipy_nesterov.problem.box import Box, parse_bounds
-from scipy_nesterov.problem.differences import Differences
-from scipy_nesterov.problem.noise import Noise
+from scipy_nesterov.problem.differences import Differences, rises_at
+from scipy_nesterov.problem.noise import Noise, measure
 from scipy_nesterov.problem.options import Options
 from scipy_nesterov.problem.returns import as_gradient, as_pair, as_value
 from scipy_nesterov.problem.workers import Map, Probe, open_map
 from scipy_nesterov.stored.snapshot import NOTHING, Fields
-from scipy_nesterov.vectors import Point, Vector, dot
+from scipy_nesterov.vectors import Matrix, Point, Vector, dot, scatter
 
 
 @dataclass(slots=True)
@@ -40,7 +40,7 @@ class Objective:
 
     saved: tuple[str, ...] = ("noise", "differences")
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, max_step: Vector | None = None) -> None:
         fun, jac = options.fun, options.jac
         if getattr(jac, "__self__", None) is fun and type(fun).__name__ == "MemoizeJac":
             # `minimize` hides jac=True behind a cache that ignores `args`, and would make our counts wrong.
@@ -59,7 +59,7 @@ class Objective:
         self._last: _Visit | None = None
         # The solver runs with floating-point warnings off. The user's code gets the settings that it came with.
         self.as_user: Callable[..., Any] = np.errstate(**np.geterr())(_call)
-        self._bounds = parse_bounds(options.bounds, self.size)
+        self._bounds, self._max_step = parse_bounds(options.bounds, self.size), max_step
         self.dtype: type[np.floating[Any]] = np.float64
         self.reset(options)
 
@@ -68,14 +68,14 @@ class Objective:
         single = core["float32"] if core else options.start.dtype == np.float32
         if single != (self.dtype is np.float32):
             self.dtype, self._last = np.float32 if single else np.float64, None
-        self.box = Box(*self._bounds, self.size, self.dtype)
+        self.box = Box(*self._bounds, self.size, self.dtype, self._max_step)
         self.noise = Noise(self.dtype)
         if self._last:
             self.noise.allow_for(self._last.returned)
         self.differences, self.gradient_source = None, "jac"
         if not (self._fused or self._jac):
             self.differences = Differences(
-                options, self.box, self.noise, self.admit(options.start.astype(float)), self.dtype
+                options, self.box, self.noise, self.box.admit(options.start.astype(float)), self._probe
             )
             self.gradient_source = self.differences.settings
 
@@ -93,10 +93,40 @@ class Objective:
         if self.differences:
             self._map = open_map(self._workers, self._fun, resources)
 
-    def admit(self, x: Vector) -> Vector:
-        """The nearest point at which the objective can be called. x may be overwritten."""
-        x = self.box.project(x)
-        return x if self.dtype is np.float64 else x.astype(self.dtype).astype(float)
+    def scale(self, f: float, depth: float) -> float:
+        """What a change in f is measured against: the descent so far, or |f| if that is less.
+
+        Where f heads for zero, the scale follows it down to `depth`.
+        """
+        descent = self.first_f - f
+        return min(descent, max(abs(f), depth * min(descent, 1.0))) if descent > 0 else 0.0
+
+    def rises(self, point: Point, offsets: Matrix) -> tuple[Matrix, Vector]:
+        """The offsets that can be taken, and the change in f at each."""
+        return rises_at(self._probe, self.box, point.x, point.f, offsets)
+
+    def noise_at(self, x: Vector, f: float) -> float:
+        """Measured, in about ten calls."""
+        axis = self.box.turn_inward(x, scatter(len(x)) * np.where(x, abs(x), 1.0))[None] * self.box.movable
+        longest = min(self.box.room(x, axis)[0], 1.0)
+        return measure(lambda steps: rises_at(self._probe, self.box, x, f, steps[:, None] * axis)[1], longest)
+
+    @property
+    def follows_axes(self) -> bool:
+        return self.differences is not None and self.differences.axes is not None
+
+    def follow(self, point: Point, axes: Matrix | None, rise: float) -> None:
+        """From now on take differences along these axes, over which f changes by `rise`, or along the variables."""
+        if self.differences:
+            self.differences.follow(axes, rise, point.f)
+
+    def refine(self, point: Point, rise: float) -> Point | None:
+        """The point with a better gradient, if one can be had, from probes over which f changes by `rise`."""
+        if not self.differences or (g := self.differences.refine(point.x, point.f, rise)) is None:
+            return None
+        self.ngev += 1
+        better = self._point(point.x, point.f, g)
+        return better if better.is_finite() else None
 
     def value(self, x: Vector) -> float:
         return self._visit(x).f
@@ -108,15 +138,16 @@ class Objective:
             if not math.isfinite(visit.f):
                 return Point(x, visit.f, np.full(self.size, np.nan))
             if self.differences:
-                return self.differentiate(x, visit.f, self.differences.gradient)
+                return self.differentiate(x, visit.f)
             assert self._jac
             self.check_budgets(calls=0)
             self.ngev += 1
             visit.g = as_gradient(self.as_user(self._jac, x.astype(self.dtype), *self.args), self.size)
         return self._point(x, visit.f, visit.g)
 
-    def differentiate(self, x: Vector, f: float, scheme: Callable[..., Vector]) -> Point:
-        g = scheme(self._probe, x, f)
+    def differentiate(self, x: Vector, f: float) -> Point:
+        assert self.differences
+        g = self.differences.gradient(x, f)
         self.ngev += 1
         return self._point(x, f, g)
 
@@ -133,7 +164,7 @@ class Objective:
             return last
         if not math.isfinite(dot(x, x)):  # a step has overflowed
             return _Visit(x, math.nan)
-        self.check_budgets(calls=1)
+        self.check_budgets(1)
         last = self._last = None  # frees two vectors for the objective to use
         self.nfev += 1
         self.ngev += self._fused
@@ -148,10 +179,15 @@ class Objective:
         self._last = _Visit(x, f, g, value)
         return self._last
 
-    def _probe(self, x: NDArray[Any], changes: list[tuple[int, Any]]) -> list[Any]:
+    def _probe(self, x: NDArray[Any], changes: list[tuple[Any, Any]]) -> list[Any]:
         """What `fun` returns at x after each change in turn. None is tried unless all can be afforded."""
-        last, probe = self._last, Probe(self._fun, self.args, x)
-        if last and last.x.item(changes[0][0]) == changes[0][1] and np.array_equal(last.x, probe.at(changes[0])):
+        if not self.differences:
+            return [self.value(target) for _, target in changes]
+        last, probe = (
+            self._last,
+            Probe(self._fun, self.args, x if x.dtype.kind == "c" else x.astype(self.dtype, copy=False)),
+        )
+        if last and np.array_equal(last.x, probe.at(changes[0])):
             return [last.f, *self._probe(x, changes[1:])] if changes[1:] else [last.f]
         self.check_budgets(calls=len(changes))
         returned: list[Any] = self.as_user(self._run_probes, probe, changes)
@@ -176,5 +212,5 @@ class Objective:
         box = self.box
         if not box.bounded or math.isfinite(dot(g, g)):
             return Point(x, f, g)
-        harmless = ~np.isfinite(g) & (box.held(Point(x, f, g)) | (box.lower == box.upper))
+        harmless = (np.isinf(g) & box.held(Point(x, f, g))) | (~np.isfinite(g) & ~box.movable)
         return Point(x, f, np.where(harmless, 0.0, g), jac=g)

@@ -6,6 +6,7 @@ Each class documents its own fields in numpydoc form, and a method's docstring i
 import difflib
 import math
 import numbers
+import operator
 import os
 from collections.abc import Callable, Collection, Sized
 from dataclasses import KW_ONLY, dataclass
@@ -28,6 +29,7 @@ SYNONYMS = {
     "m": "maxcor",
     "mu": "momentum",
     "maxfev": "maxfun",
+    "hess_inv0": "preconditioner",
 }
 
 
@@ -204,6 +206,30 @@ def check_count(name: str, value: Any) -> None:
 def check_choice(name: str, value: object, choices: tuple[str | None, ...]) -> None:
     if value not in choices:
         raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def parse_steps(name: str, steps: ArrayLike | None, size: int) -> NDArray[np.float64] | None:
+    if steps is None:
+        return None
+    try:
+        given = as_array(steps).astype(float).ravel()
+    except ValueError:
+        given = np.empty(0)
+    if given.size not in (1, size) or not np.all(given > 0):
+        raise ValueError(f"`{name}` must be one positive step, or one for each of {size} variables, not {steps!r}.")
+    return np.broadcast_to(given, size)
+
+
+def parse_shapes(shapes: Any, size: int) -> list[tuple[int, ...]]:
+    """One shape, or several, as a list of shapes with no axis of length 1."""
+    try:
+        several = np.iterable(shapes) and any(map(np.iterable, shapes))
+        blocks = [tuple(map(operator.index, np.atleast_1d(part))) for part in (shapes if several else [shapes])]
+    except (TypeError, ValueError):
+        raise TypeError(f"`shapes` must be a shape or a list of shapes, not {shapes!r}.") from None
+    if (total := sum(map(math.prod, blocks))) != size or any(min(block, default=0) < 0 for block in blocks):
+        raise ValueError(f"`shapes`={shapes!r} holds {total} variables, but `x0` has {size}.")
+    return [tuple(length for length in block if length > 1) or (1,) for block in blocks if math.prod(block)]
 
 
 def unknown_option_message(name: str, known: Collection[str]) -> str:

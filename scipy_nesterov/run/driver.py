@@ -5,14 +5,14 @@ from typing import TypeAlias
 
 from scipy.optimize import OptimizeResult
 
-from scipy_nesterov.control.stopping import Remedy
+from scipy_nesterov.control.verdict import Finding
 from scipy_nesterov.problem.options import Options
 from scipy_nesterov.run.history import History
 from scipy_nesterov.run.resume import begin, take_snapshot
 from scipy_nesterov.run.run import Run
 from scipy_nesterov.stops import CONVERGED, NO_PROGRESS, Halt, Stop
 from scipy_nesterov.stored.snapshot import Snapshot
-from scipy_nesterov.vectors import Point
+from scipy_nesterov.vectors import Point, Secant
 
 Observer: TypeAlias = Callable[[], None]
 
@@ -43,33 +43,33 @@ def solve(run: Run, options: Options, resumed: Snapshot | None, observers: Seque
 def _iterate(run: Run, observers: Sequence[Observer]) -> Stop:
     step, stopping = run.step, run.stopping
     while True:
-        move = None
-        verdict = stopping.review(run.point, run.nit, stalled=False)
-        if verdict is None and (move := step.search(run.point)) is None:
-            verdict = stopping.review(run.point, run.nit, stalled=True)
+        move, stalled = None, False
+        verdict = stopping.review(run.point, run.best, run.nit, stalled=False)
+        if verdict is None and (stalled := (move := step.search(run.point)) is None):
+            verdict = stopping.review(run.point, run.best, run.nit, stalled=True)
         if isinstance(verdict, Stop):
             return verdict
 
         run.consistent, nit = False, run.nit
-        if isinstance(verdict, Remedy):
-            step.restart(*verdict)
-            _accept(run, verdict.point)
+        if isinstance(verdict, Finding):
+            step.restart(verdict.point, verdict.axes, stalled)
+            _accept(run, verdict.point, None)
         elif move:
-            _accept(run, step.advance(run.point, move))
+            _accept(run, step.advance(run.point, move), move)
         run.consistent = True
         if run.nit > nit:
             for observer in observers:
                 observer()
 
 
-def _accept(run: Run, point: Point | None) -> None:
+def _accept(run: Run, point: Point | None, move: Secant | None) -> None:
     if point is None:
         return
     previous, run.point = run.point, point
     if point.f <= run.best.f:
         run.best = point
     run.nit += point.x is not previous.x
-    run.stopping.record(previous, point, run.nit)
+    run.stopping.record(previous, point, run.nit, move)
     _record(run)
 
 
@@ -83,6 +83,7 @@ def _result(run: Run, point: Point, stop: Stop) -> OptimizeResult:
         x=point.x.copy(),
         fun=point.f,
         jac=point.reported_gradient(),
+        active_mask=run.objective.box.active_mask(point.x),
         nit=run.nit,
         nfev=run.objective.nfev,
         ngev=run.objective.ngev,

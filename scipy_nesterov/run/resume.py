@@ -29,7 +29,7 @@ def take_snapshot(run: Run) -> Snapshot:
         **run.objective.core(),
         **run.step.core(),
     }
-    return Snapshot(core, dict(extras(run)))
+    return Snapshot(core, dict(extras(run)) | run.step.curvature_extras())
 
 
 def find_snapshot(method: str, options: Options) -> Snapshot | None:
@@ -68,11 +68,11 @@ def begin(run: Run, options: Options, snapshot: Snapshot | None) -> None:
     objective = run.objective
     run.start_checksum = _checksum(options.start)
     if snapshot:
-        run.step.take_curvature(snapshot)
         if _is_same_problem(run, options, snapshot):
             _go_on(run, snapshot)
             return
         objective.reset(options)
+        run.step.take_curvature(snapshot)
     _evaluate_start(run, snapshot.core["point.x"] if snapshot else options.start)
     objective.first_f = run.point.f
     run.stopping.start(run.point)
@@ -100,7 +100,7 @@ def _repeats_gradient(run: Run, snapshot: Snapshot) -> bool:
 
 def _evaluate_start(run: Run, x: Vector, only_if: float | None = None) -> None:
     """With `only_if`, no gradient is taken unless f has that value."""
-    x = run.objective.admit(x.astype(float))
+    x = run.objective.box.admit(x.astype(float))
     f = run.objective.value(x)
     run.point = run.best = Point(x, f, np.broadcast_to(np.nan, x.size))  # in case the budget ends here
     if only_if in (None, f):
@@ -119,6 +119,7 @@ def _go_on(run: Run, snapshot: Snapshot) -> None:
         run.history = History(core["history"])
     run.stopping.start(run.point)
     run.step.start(run.point)
+    run.step.take_curvature(snapshot)
     run.step.take_momentum(core)
     if _repeats_gradient(run, snapshot):
         restore(run, snapshot.extra)

@@ -8,7 +8,7 @@ from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.run.history import History
 from scipy_nesterov.stops import Stop
 from scipy_nesterov.stored.snapshot import Fields, Snapshot
-from scipy_nesterov.vectors import Point, Secant, Vector
+from scipy_nesterov.vectors import Matrix, Point, Secant
 
 
 class Step(Protocol):
@@ -17,8 +17,8 @@ class Step(Protocol):
     def start(self, point: Point) -> None:
         """Begin a problem, keeping any curvature from an earlier one."""
 
-    def restart(self, point: Point, sizes: Vector | None) -> None:
-        """Go on without momentum. Given the magnitudes of the variables, forget the curvature too."""
+    def restart(self, point: Point, axes: Matrix | None, stalled: bool) -> None:
+        """Go on without momentum, from a point that the stopping rule found, with any axes that it measured."""
 
     def search(self, point: Point) -> Secant | None:
         """Call the objective to find a move, and change nothing. None means that there is no way on."""
@@ -34,6 +34,8 @@ class Step(Protocol):
 
     def core(self) -> Fields:
         """The curvature and the momentum, for a snapshot."""
+
+    def curvature_extras(self) -> Fields: ...
 
     def take_curvature(self, snapshot: Snapshot) -> None: ...
 

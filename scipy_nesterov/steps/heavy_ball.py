@@ -14,7 +14,7 @@ from scipy_nesterov.problem.batches import BatchObjective
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.stops import Halt, Stop
 from scipy_nesterov.stored.snapshot import NOTHING, Fields, Snapshot, point_fields, read_point
-from scipy_nesterov.vectors import Point, Secant, Vector, secant
+from scipy_nesterov.vectors import Matrix, Point, Secant, Vector, secant
 
 RETREAT, RETREATS = 0.25, 30  # from a step that is not finite
 WALL = 1e20  # times the size of f: a sentinel, which counts as not finite
@@ -53,7 +53,6 @@ class Rate(Protocol):
 @dataclass
 class Momentum:
     saved: ClassVar[tuple[str, ...]] = ("rate",)
-    patience: ClassVar[int] = 1000  # iterates swing widely, so a new low can be long in coming
 
     objective: Objective
     rate: Rate
@@ -67,7 +66,7 @@ class Momentum:
         self.rate.start(point)
         self._aim(point, None)
 
-    def restart(self, point: Point, sizes: Vector | None) -> None:
+    def restart(self, point: Point, axes: Matrix | None, stalled: bool) -> None:
         self.rate.restart(point)
         self._aim(point, None)
 
@@ -80,7 +79,7 @@ class Momentum:
         for _ in range(RETREATS if self.retreats else 1):
             x = -eta * m
             x += origin.x
-            if (end := self._evaluate(self.objective.admit(x), origin)) is None:
+            if (end := self._evaluate(self.objective.box.admit(x), origin)) is None:
                 return None
             if end.is_finite() and not (self.retreats and end.f > WALL * max(abs(origin.f), 1.0)):
                 return secant(origin, end)
@@ -106,6 +105,9 @@ class Momentum:
 
     def take_curvature(self, snapshot: Snapshot) -> None:
         """A first-order method has none."""
+
+    def curvature_extras(self) -> Fields:
+        return {}
 
     def take_momentum(self, core: Fields) -> None:
         if origin := read_point(core, "momentum.origin"):

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from scipy_nesterov import stops
-from scipy_nesterov.control.yardstick import scale_of_f
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.steps.heavy_ball import Rate
 from scipy_nesterov.steps.look_ahead import is_quadratic
@@ -112,6 +111,8 @@ class Level(Rate):
         if stop.status not in (stops.CONVERGED, stops.NO_PROGRESS) or math.isinf(self.f_star):
             return stop
         if abs(f - self.f_star) <= self._tolerance(MISSED):
+            if stop.message.startswith(stops.SETTLED.message):
+                return stops.retitled(stop, stops.REACHED_F_STAR)
             # At a kink the gradient cannot tell, but the value can.
             return stops.REACHED_F_STAR if stop.status == stops.NO_PROGRESS and self.challenge else stop
         verdict = "was too high" if f < self.f_star else "was not reached, and may be too low"
@@ -153,7 +154,7 @@ class Level(Rate):
         return gap <= self._tolerance(REACHED * length(self._best.g) / self.first_slope)
 
     def _tolerance(self, share: float) -> float:
-        return max(share * scale_of_f(self.objective.first_f, self._best.f), self.objective.noise.slack(self._best.f))
+        return max(share * self.objective.scale(self._best.f, 1.0), self.objective.noise.slack(self._best.f))
 
     @property
     def _scheduled_beta(self) -> float:

@@ -20,12 +20,12 @@ from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.steps.first_step import FIRST_C1, first_step, units_of
 from scipy_nesterov.steps.look_ahead import LookAhead, is_quadratic
 from scipy_nesterov.stops import Stop
-from scipy_nesterov.stored.snapshot import Fields, Snapshot, point_fields, read_point, restore
-from scipy_nesterov.vectors import Point, Secant, Vector, secant
+from scipy_nesterov.stored.snapshot import Fields, Snapshot, extras, point_fields, read_point, restore
+from scipy_nesterov.vectors import Matrix, Point, Secant, Vector, secant
 
 LEAST_CURVATURE = 1e-6  # relative to the slope; a flatter pair would make H enormous
 # A cubic along s has curvature sᵀy + 6·defect at its end (Zhang, Deng and Chen, 1999). y is scaled to match, in limits.
-CORRECTION, LEAST_CORRECTION, MOST_CORRECTION = 6.0, 0.2, 4.0
+CORRECTION, LEAST_CORRECTION, MOST_CORRECTION = 6.0, 0.3, 4.0
 CORRECTION_MARGIN = 100.0  # how far a defect must stand out from rounding before it corrects y
 MOST_MISSES = 3  # look-ahead steps in a row that may end higher, before falling back to the iterate
 
@@ -34,8 +34,7 @@ MOST_MISSES = 3  # look-ahead steps in a row that may end higher, before falling
 class QuasiNewton:
     """As published."""
 
-    saved: ClassVar[tuple[str, ...]] = ("store",)
-    patience: ClassVar[int] = 20
+    saved: ClassVar[tuple[str, ...]] = ()
 
     objective: Objective
     line_search: LineSearch
@@ -48,14 +47,13 @@ class QuasiNewton:
         self.z = None
         self.look_ahead.reset()
 
-    def restart(self, point: Point, sizes: Vector | None) -> None:
-        if sizes is not None:
-            self.store.clear(1.0)
+    def restart(self, point: Point, axes: Matrix | None, stalled: bool) -> None:
+        self.store.clear(1.0)
         self.start(point)
 
     def search(self, point: Point) -> Secant | None:
         if self.z:
-            x = self.objective.admit(self.z.x.copy())
+            x = self.objective.box.admit(self.z.x.copy(), point.x)
             z = self.objective.evaluate(x) if self.evaluates_z else Point(x, self.objective.value(x), self.z.g)
             if math.isfinite(z.f) and (move := self.line_search.armijo(z, self._direction(z))):
                 return move
@@ -81,8 +79,11 @@ class QuasiNewton:
         return self.store.core() | point_fields("momentum.origin", self.z) | {"momentum.theta": self.look_ahead.theta}
 
     def take_curvature(self, snapshot: Snapshot) -> None:
-        self.store.take(snapshot.core)
-        restore(self.store, snapshot.extra, "step.store.")
+        if self.store.take(snapshot.core):
+            restore(self.store, snapshot.extra, "curvature.")
+
+    def curvature_extras(self) -> Fields:
+        return dict(extras(self.store, "curvature."))
 
     def take_momentum(self, core: Fields) -> None:
         self.z, self.look_ahead.theta = read_point(core, "momentum.origin"), core["momentum.theta"]
@@ -118,21 +119,24 @@ class SafeguardedQuasiNewton(QuasiNewton):
         if self.store.empty:
             self._set_units(units_of(point))
 
-    def restart(self, point: Point, sizes: Vector | None) -> None:
+    def restart(self, point: Point, axes: Matrix | None, stalled: bool) -> None:
         super().start(point)
-        if sizes is not None:
-            self._set_units(sizes)
+        if axes is not None:
+            self.units = None
+            self.store.adopt(axes)
+        elif stalled:
+            self._set_units(units_of(point))
 
     def search(self, point: Point) -> Secant | None:
         if self.z and self.evaluates_z:
-            z = self.objective.evaluate(self.objective.admit(self.z.x.copy()))
+            z = self.objective.evaluate(self.objective.box.admit(self.z.x.copy(), point.x))
             if -math.inf < z.f <= point.f and (move := self._line_search(z)):
                 return move
         elif self.z:
             # f(z) is a guess, so there is nothing to search against: the unit step gets one try.
             x = self._direction(self.z)
             x += self.z.x
-            move = secant(self.z, self.objective.evaluate(self.objective.admit(x)))
+            move = secant(self.z, self.objective.evaluate(self.objective.box.admit(x, point.x)))
             lower = -math.inf < move.end.f <= point.f and math.isfinite(move.end_slope)
             if move.start_slope < 0 and (lower or is_quadratic(move, self._rounding(move))):
                 return move
@@ -154,7 +158,9 @@ class SafeguardedQuasiNewton(QuasiNewton):
         missed = extrapolated and move.end.f > point.f + rounding
         self.misses = self.misses + 1 if missed else 0
         z = self.look_ahead.beyond(point, move, y, is_quadratic(move, rounding))
-        self.z = z if z and self.misses < MOST_MISSES and self.objective.box.contains(z.x) else None
+        box = self.objective.box
+        within_reach = z and box.contains(z.x) and (box.max_step is None or box.longest_step(z.x - move.end.x) > 2)
+        self.z = z if within_reach and self.misses < MOST_MISSES else None
         return None if missed else move.end
 
     def _line_search(self, origin: Point) -> Secant | None:

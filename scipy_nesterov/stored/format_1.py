@@ -34,6 +34,8 @@ DEFAULTS = {
     "history": np.empty((0, 6)),
     "start.checksum": 0,
     "finished": False,
+    "curvature.model": "",
+    "curvature.parameters": NOTHING,
 }
 CLEAR_LEAD = 6.0  # above this score, H0 was the second row of its table
 

@@ -48,8 +48,10 @@ PAIRS: Fields = {
     "curvature.y": ("m", "n"),
     "curvature.newest": int,
     "curvature.r_inverse": ("m", "m"),
-    "curvature.scale": float,  # H0 = scale · diag(diagonal)
-    "curvature.diagonal": ("n",),
+    "curvature.scale": float,  # H0 = scale · P
+    "curvature.diagonal": ("n",),  # P, if there is no model
+    "curvature.model": str,  # its kind and its shapes, in JSON
+    "curvature.parameters": ("k",),
 }
 _MATRIX: Fields = {"curvature.upper": ("n", "n"), "curvature.scale": float, "curvature.learned": bool}
 _DIRECTION: Fields = {"momentum.direction": ("n?",)}

@@ -1,0 +1,1 @@
+"""Measuring f around a point. It reports facts, which the stopping rule judges."""
