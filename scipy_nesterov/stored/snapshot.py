@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from scipy_nesterov.vectors import Point
+from scipy_nesterov.vectors import Point, Vector
 
 Fields: TypeAlias = dict[str, Any]
 
@@ -72,6 +72,10 @@ class Snapshot:
 
     def __repr__(self) -> str:
         return f"<state of {self.core['method']}, for `resume`>"
+
+    def at(self, x: Vector) -> "Snapshot":
+        """For a warm start from x: a run that resumes this keeps only the curvature."""
+        return Snapshot(self.core | {"point.x": x, "point.f": np.nan, "finished": False}, self.extra)
 
     def fields(self) -> Fields:
         """Everything, under one set of keys."""

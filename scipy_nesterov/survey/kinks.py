@@ -19,10 +19,13 @@ def sample_gradients(prober: Prober, axes: Matrix, enough: float) -> bool:
         return True
     offset, unit, slopes, sizes = scatter(count) @ axes / count**0.5, 0.0, [], [np.inf, np.inf]
     for _ in range(min(4 * count + 10, MOST_SAMPLES)):
-        if prober.gain > enough or not np.all(abs(slope := axes @ prober.visit(offset).g) < np.inf):
+        if prober.gain > enough:
             return True
+        slope = axes @ prober.visit(offset).g
         unit = unit or length(slope) or 1.0
         slopes.append(slope / unit)
+        if not np.isfinite(slopes[-1]).all():
+            return True
         system = np.vstack([np.transpose(slopes), np.ones(len(slopes))])
         weights = nnls(system, np.append(np.zeros(count), 1.0), maxiter=100 * len(slopes))[0]
         shortest = weights @ slopes / weights.sum()
