@@ -6,12 +6,15 @@ from types import ModuleType
 from typing import Any
 
 from scipy_nesterov.curvature.limited_memory import InverseHessian, LimitedMemory
+from scipy_nesterov.methods.shaped import Layout, ShapedPreconditioner
 from scipy_nesterov.stored.archive import upgraded
 from scipy_nesterov.stored.snapshot import FORMAT, PAIRS, Fields, Snapshot, checked
 
 
 def unpickle(kind: str, version: int, fields: Fields) -> Any:
     """Users' pickles refer to this by name. Never move it, or change its signature."""
+    if kind == "shaped":
+        return ShapedPreconditioner(Layout(fields["shape"], fields["is_complex"]), fields["product"])
     try:
         fields = upgraded(version, fields)
         if kind == "state":
@@ -27,6 +30,9 @@ def _with_preconditioner(store: LimitedMemory) -> Fields:
 
 copyreg.pickle(Snapshot, lambda state: (unpickle, ("state", FORMAT, state.fields())))
 copyreg.pickle(InverseHessian, lambda operator: (unpickle, ("hess_inv", FORMAT, _with_preconditioner(operator.store))))
+copyreg.pickle(
+    ShapedPreconditioner, lambda given: (unpickle, ("shaped", FORMAT, vars(given.layout) | {"product": given.product}))
+)
 
 
 class _Attributes:

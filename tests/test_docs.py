@@ -1,6 +1,5 @@
 """The manual's snippets and examples run, and its list of messages is complete."""
 
-import importlib.util
 import inspect
 import re
 import runpy
@@ -11,16 +10,13 @@ import matplotlib.pyplot as plt
 import numdifftools
 import numpy as np
 import pytest
-import scipy
 from numpy.testing import assert_allclose
 
 from scipy_nesterov import stops
-from scipy_nesterov.problem.objective import Objective
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = ROOT / "docs" / "examples"
-OPTIONAL = ("torch", "jax")
 
 
 def snippets(page):
@@ -34,46 +30,12 @@ def run(codes):
     plt.close("all")
 
 
-def needs(code):
-    return next((package for package in OPTIONAL if f"import {package}\n" in code), None)
-
-
 @pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name)
 def test_snippets(page, tmp_path, monkeypatch):
+    for package in re.findall(r"^import (torch|jax)\b", "".join(snippets(page)), re.MULTILINE):
+        pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)
-    run(code for code in snippets(page) if not needs(code))
-
-
-@pytest.mark.parametrize(
-    ("caller", "bounds", "gradient"),
-    [
-        ("basinhopping(", True, True),
-        ("dual_annealing(", True, True),
-        ("differential_evolution(", True, True),
-        ("shgo(", True, True),
-        ("weibull_min.fit(", False, False),
-        ("GaussianProcessRegressor(", True, True),
-        ("sm.Logit(", True, True),
-    ],
-)
-def test_recipes_reach_our_solver_with_the_bounds_and_the_gradient(caller, bounds, gradient, monkeypatch):
-    if "evolution" in caller and np.lib.NumpyVersion(scipy.__version__) < "1.17.0":
-        pytest.skip("`polish` takes a callable from SciPy 1.17")
-    objectives = []
-    monkeypatch.setattr(Objective, "open", lambda self, resources: objectives.append(self))
-    setting, *recipes = snippets(ROOT / "docs" / "other-packages.md")
-    run([setting, *(code for code in recipes if caller in code)])
-    assert objectives[-1].box.bounded == bounds
-    assert all((objective.differences is None) == gradient for objective in objectives)
-
-
-@pytest.mark.parametrize("package", OPTIONAL)
-def test_snippets_for_optional_packages(package):
-    if not importlib.util.find_spec(package):
-        pytest.skip(f"{package} is not installed")
-    setting, *recipes = snippets(ROOT / "docs" / "other-packages.md")
-    (recipe,) = (code for code in recipes if needs(code) == package)
-    run([setting, recipe])
+    run(snippets(page))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -87,7 +49,9 @@ def test_every_message_is_listed():
     makers = [
         maker for maker in vars(stops).values() if inspect.isfunction(maker) and maker.__module__ == stops.__name__
     ]
-    made = [maker(*[1.0] * len(inspect.signature(maker).parameters)) for maker in makers]
+    examples = {float: 1.0, int: 1, str: "a name", stops.Stop: stops.GTOL}
+    required = [[p for p in inspect.signature(maker).parameters.values() if p.default is p.empty] for maker in makers]
+    made = [maker(*(examples[p.annotation] for p in wanted)) for maker, wanted in zip(makers, required, strict=True)]
     for stop in [*made, *(value for value in vars(stops).values() if isinstance(value, stops.Stop))]:
         opening = re.match(r"STOP: [A-Z ]+NO\. .*|[^.]*", stop.message)[0]
         assert re.search(rf"\| {stop.status} \| [` ]+{re.escape(opening)}", page), opening

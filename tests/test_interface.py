@@ -87,7 +87,6 @@ def test_forms_of_bounds(bounds):
     [
         ({"x0": []}, "`x0`.*empty"),
         ({"x0": [0, np.nan, 0]}, r"x0\[1\] is nan"),
-        ({"x0": [1j, 0, 0]}, "`x0`.*complex"),
         ({"bounds": [(0, 1), (2, 1), (0, 1)]}, r"upper bound is less.*\[1\]"),
         ({"bounds": [(0, 1)] * 2}, "number of bounds"),
         ({"bounds": [(0, np.nan)] * 3}, "NaN"),

@@ -10,6 +10,7 @@ from typing import ParamSpec, TypeVar, cast
 import numpy as np
 from scipy.optimize import OptimizeResult, OptimizeWarning
 
+from scipy_nesterov.methods.shaped import flattened, layout_of
 from scipy_nesterov.observers.callback import notifier
 from scipy_nesterov.observers.checkpoint import Checkpoint, reserve
 from scipy_nesterov.observers.progress import Progress, summary
@@ -25,9 +26,10 @@ RETURNS = """
 Returns
 -------
 OptimizeResult
-    ``x``, with its ``fun`` and ``jac``; the counts ``nit``, ``nfev`` and ``ngev`` (also as ``njev``); ``success``,
-    ``message`` and ``status`` (0 converged, 1 a budget ran out, 2 no progress is possible, 3 not finite at the
-    start, 99 stopped by the callback); ``state``, for `resume`; and from quasi-Newton methods ``hess_inv``.
+    ``x``, with its ``fun``, ``jac`` and ``active_mask``; the counts ``nit``, ``nfev`` and ``ngev`` (also as
+    ``njev``); ``success``, ``message`` and ``status`` (0 converged, 1 a budget ran out, 2 no progress is possible,
+    3 not finite at the start, 99 stopped by the callback); ``state``, for `resume`; and from quasi-Newton methods
+    ``hess_inv``.
 """
 
 
@@ -46,7 +48,10 @@ def method(
             for unknown in sorted(kwargs.keys() - known):
                 warnings.warn(unknown_option_message(unknown, known), OptimizeWarning, stacklevel=3)
                 del kwargs[unknown]
-            return _solve(recipe, options_type(*args, **kwargs))
+            if not (layout := layout_of(args[1] if len(args) > 1 else kwargs.get("x0"))):
+                return _solve(recipe, options_type(*args, **kwargs))
+            arguments = flattened(layout, signature.bind(*args, **kwargs).arguments, "shapes" in known)
+            return layout.result(_solve(recipe, cast(type, options_type)(**arguments)))
 
         minimize.__doc__ = inspect.cleandoc(recipe.__doc__ or "").replace("{reference}", reference)
         minimize.__signature__ = signature  # type: ignore[attr-defined]

@@ -20,11 +20,11 @@ if sys.version_info >= (3, 14):
 
 def notifier(run: Run, callback: Callable[..., object]) -> Callable[[], None]:
     """An observer, which passes over the start."""
-    wants_result, begun = _parameters(callback) == {"intermediate_result"}, False
+    takes_result, begun = wants_result(callback), False
 
     def call() -> None:
         point = run.point
-        if wants_result:
+        if takes_result:
             counts = {"nit": run.nit, "nfev": run.objective.nfev, "ngev": run.objective.ngev}
             so_far = OptimizeResult(x=point.x.copy(), fun=point.f, jac=point.reported_gradient(), **counts)
             callback(intermediate_result=so_far)
@@ -43,8 +43,8 @@ def notifier(run: Run, callback: Callable[..., object]) -> Callable[[], None]:
     return notify
 
 
-def _parameters(callback: Callable[..., object]) -> set[str]:
+def wants_result(callback: Callable[..., object]) -> bool:
     try:
-        return set(inspect.signature(callback, **UNEVALUATED).parameters)
+        return set(inspect.signature(callback, **UNEVALUATED).parameters) == {"intermediate_result"}
     except ValueError:  # some built-ins, such as `deque.append`, have no signature
-        return set()
+        return False

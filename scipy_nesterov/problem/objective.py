@@ -35,16 +35,19 @@ def _call(function: Callable[..., Any], *args: Any) -> Any:
     return function(*args)
 
 
+def unmemoized(fun: Any, jac: Any) -> tuple[Any, Any]:
+    """`minimize` hides jac=True behind a cache that ignores `args`, and would make our counts wrong."""
+    is_cached = getattr(jac, "__self__", None) is fun and type(fun).__name__ == "MemoizeJac"
+    return (fun.fun, True) if is_cached else (fun, jac)
+
+
 class Objective:
     """f and its gradient over a box. A call that would break a budget raises `Halt` instead."""
 
     saved: tuple[str, ...] = ("noise", "differences")
 
     def __init__(self, options: Options, max_step: Vector | None = None) -> None:
-        fun, jac = options.fun, options.jac
-        if getattr(jac, "__self__", None) is fun and type(fun).__name__ == "MemoizeJac":
-            # `minimize` hides jac=True behind a cache that ignores `args`, and would make our counts wrong.
-            fun, jac = fun.fun, True
+        fun, jac = unmemoized(options.fun, options.jac)
         self._fun, self._jac = fun, jac if callable(jac) else None
         self._fused = self._jac is None and bool(jac)
         self.args = options.arguments

@@ -38,8 +38,9 @@ class Options:
     """
     fun : callable
         The objective, ``fun(x, *args) -> float``.
-    x0 : array_like, shape (n,)
-        The start. If it is float32, `fun` gets float32 too.
+    x0 : array_like
+        The start. `fun` gets its precision and, in a direct call, its shape. If it is complex, the gradient is
+        ∂f/∂Re + i ∂f/∂Im.
     args : tuple, optional
         Extra arguments for `fun` and `jac`.
     jac : callable or bool, optional
@@ -54,8 +55,8 @@ class Options:
         ``callback(x)`` or ``callback(intermediate_result)``, called after each iteration. It may raise
         `StopIteration` to end the run.
     gtol : float, optional
-        ε: stop once no component of the projected gradient exceeds it. A given value is absolute. The default is
-        1e-6, with checks that the units of f and x, a saddle or a wrong gradient are not faking convergence.
+        ε: stop once no component of the projected gradient exceeds it. By default a run stops instead when it has
+        measured that little is left to gain. A value of 1e-6 or less asks for both.
     tol : float, optional
         `gtol`, if that is not given.
     ftol : float, optional
