@@ -52,6 +52,14 @@ def test_the_units_of_x_do_not_matter(method, problem, has_jac, seed):
     assert_solved(solve_in_units(method, problem, has_jac, unit=unit, x0=x0), problem.minimiser, 2e-3, unit)
 
 
+@given(st.sampled_from(MAIN), problems, st.booleans(), st.integers(0, 10**6))
+def test_the_origin_of_x_does_not_matter(method, problem, has_jac, seed):
+    rng = np.random.default_rng(seed)
+    origin = rng.choice([-1, 1], problem.x0.size) * 10 ** rng.uniform(0, 7, problem.x0.size)
+    fun, jac = quiet(lambda x: problem.fun(x - origin)), quiet(lambda x: problem.jac(x - origin))
+    assert_solved(solve(method, fun, problem.x0 + origin, has_jac and jac), problem.minimiser + origin, 2e-3)
+
+
 @each(MAIN)
 @with_and_without_gradient
 @pytest.mark.parametrize("unit", [[1e-9, 1e6, 1, 1e-4], [1e-9] * 4, [1e6] * 4])
@@ -64,7 +72,16 @@ def test_units_that_a_start_at_zero_conceals(method, has_jac, unit, problem):
 @each(DETERMINISTIC)
 @pytest.mark.parametrize("factor", [1e-12, 1e12])
 def test_every_method_is_guarded_against_the_units_of_f(method, factor):
-    assert_solved(solve_in_units(method, quadratic(), True, factor), quadratic().minimiser, 1e-3)
+    result = solve_in_units(method, quadratic(), True, factor)
+    assert_solved(result, quadratic().minimiser, 1e-3)
+    assert "kink" not in result.message
+
+
+@pytest.mark.parametrize("factor", [1e-170, 1e80])
+def test_units_near_the_ends_of_the_range_of_a_float(factor):
+    problem = quadratic(30, 10)
+    result = solve_in_units(lmoq, problem, True, factor, shift=-factor * problem.fun(problem.x0))
+    assert_solved(result, problem.minimiser, 1e-2)
 
 
 @each(MAIN)

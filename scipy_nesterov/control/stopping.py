@@ -14,7 +14,7 @@ from scipy_nesterov.vectors import Point, Secant, largest, length
 GTOL = 1e-6
 MAXITER = 10_000
 DIVERGED = 1e15  # times the size of x0: by then x0 is lost in the rounding of x
-BOTTOMLESS = 1e50  # times the size of f(x0), for an f that overflows long before x is large
+BOTTOMLESS = 1e50  # times the size of f or its gradient at x0, for an f that overflows long before x is large
 SENTINEL = 1e30  # what objectives return for "not defined here"
 
 
@@ -40,9 +40,8 @@ class PlainStopping:
     def start(self, point: Point) -> None:
         if not point.is_finite() or (point.f >= SENTINEL and not point.g.any()):
             raise stops.Halt(stops.not_finite(point.f))
-        first_f = self.objective.first_f
-        self.most_x, self.least_f = DIVERGED * max(largest(point.x), 1.0), -BOTTOMLESS * max(abs(first_f), 1.0)
-        self.gnorm = self.gradient_norm(point)
+        self.gnorm, self.most_x = self.gradient_norm(point), DIVERGED * max(largest(point.x), 1.0)
+        self.least_f = -BOTTOMLESS * max(abs(self.objective.first_f), self.gnorm, 1.0)
 
     def record(self, previous: Point, point: Point, nit: int, move: Secant | None) -> None:
         """Take note of an iteration, or of a new gradient for the same x. This never calls the objective."""

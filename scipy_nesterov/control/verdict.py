@@ -76,7 +76,7 @@ def examine(survey: Survey, least_gain: float, has_settled: bool, model: Model |
     if model.flat.all() and not model.held.all() and survey.objective.first_f - point.f <= enough:
         return Finding(point, None, stops.FLAT)
     moved = np.flatnonzero((abs(model.axes[model.flat & ~model.held]) > 0.01 * prober.reach).any(axis=0)).tolist()
-    notes = moved, noisy * survey.objective.noise.measured, kink and model.is_rough, survey.inexact
+    notes = moved, survey.limiting_noise, kink and model.is_rough, survey.inexact
     return Finding(point, axes, stops.converged(*notes), detour)
 
 
@@ -99,7 +99,7 @@ def _polish(survey: Survey, model: Model, least_gain: float) -> Finding | None:
         step, promised = model.newton(model.axes @ point.g)
     gain, enough = start.f - point.f, _enough(survey, point.f, least_gain)
     if is_local and promised <= enough and survey.prober.gain <= gain + 3 * enough:
-        return Finding(point, stop=stops.converged())
+        return Finding(point, stop=stops.converged(noise=survey.limiting_noise))
     return Finding(point) if gain > max(enough, survey.prober.gain) else None
 
 

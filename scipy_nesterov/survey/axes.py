@@ -66,6 +66,8 @@ def krylov_probes(
         curvatures.append(extend(precondition(dual := conjugates[-1][2]) * free, dual))
     if conjugates:
         extend(np.where(change := conjugates[0][2], -point.g / change**2, 0.0), dual)
+    elif free.any():  # the solver's model has left the range of a float
+        found.append(prober.probe(GUESS * (reach * scattered * free)[None], rise, by_values=False))
     count = len(found)
     conjugates.clear()  # at large n, the model needs the room
     if (lengths := np.fmin(rise / np.count_nonzero(~free) / abs(point.g), GUESS * reach) * inward * ~free).any():

@@ -48,6 +48,11 @@ class Survey:
             rise = max(rise, abs(self.point.f) * self.objective.noise.precision**0.6)
         return rise or RISE**2
 
+    @property
+    def limiting_noise(self) -> float:
+        """The noise that was measured, if it is what sets the length of the probes."""
+        return self.objective.noise.measured if self.rise <= CLEAR * self.noise else 0.0
+
     def measure(self, earlier: Model | None = None) -> Model:
         objective, prober, rise = self.objective, self.prober, self.rise
         by_values = self.inexact or bool(objective.differences and not self.directions)
