@@ -1,0 +1,155 @@
+"""`minimize_many` beside a loop of L-BFGS-B, each on its default options.
+
+The loop calls the same PyTorch function with one row, and for the curve fits a plain function of one vector. Each time
+is the best of a few turns, taken alternately, on one thread. One answer is lower than another if its f is lower by more
+than a millionth of the fall from the start. From one start, two solvers may reach different local minima.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from race import table
+from scipy.optimize import Bounds, minimize
+
+from scipy_nesterov import lmoq, minimize_many
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    rows: Callable  # (x, which)
+    one: Callable  # (x, index)
+    starts: np.ndarray
+    jac: bool = True
+    bounds: Bounds | None = None
+    turns: int = 1
+
+
+def acquisition(size, points, count=200, seed=0):
+    """The logarithm of the expected improvement, under a Matérn 5/2 process that has seen Ackley's function."""
+    import torch
+
+    torch.set_num_threads(1)
+    rng = np.random.default_rng(seed)
+    seen = torch.tensor(rng.uniform(size=(points, size)))
+    scales = torch.tensor(0.25 * size**0.5 * rng.uniform(0.6, 1.6, size))
+    u = 4 * seen - 1.5
+    y = -20 * torch.exp(-0.2 * u.square().mean(1).sqrt()) - torch.exp(torch.cos(2 * np.pi * u).mean(1))
+    y = (y - y.mean()) / y.std()
+
+    def kernel(x):
+        r = (5 * ((x[:, None] - seen) / scales).square().sum(-1) + 1e-30).sqrt()
+        return (1 + r + r * r / 3) * torch.exp(-r)
+
+    factor = torch.linalg.cholesky(kernel(seen) + 1e-4 * torch.eye(points))
+    weights, best = torch.cholesky_solve(y[:, None], factor)[:, 0], y.min()
+
+    def rows(x, which):
+        x = torch.from_numpy(x).requires_grad_()
+        k = kernel(x)
+        deviation = (1 - torch.linalg.solve_triangular(factor, k.T, upper=False).square().sum(0)).sqrt()
+        z = (best - k @ weights) / deviation
+        # φ(z) + zΦ(z), in a form that does not underflow
+        tail = torch.log1p(z * (np.pi / 2) ** 0.5 * torch.special.erfcx(-z / 2**0.5))
+        loss = 0.5 * z * z - tail - deviation.log()
+        return loss.detach().numpy(), torch.autograd.grad(loss.sum(), x)[0].numpy()
+
+    def one(x, index):
+        values, gradients = rows(x[None].copy(), None)
+        return values[0], gradients[0]
+
+    name = f"{count} starts on an acquisition function, n = {size}, {points} points seen"
+    return Task(name, rows, one, rng.uniform(size=(count, size)), bounds=Bounds(0, 1), turns=3)
+
+
+def curve_fits(jac, count=10_000, seed=0):
+    """a · exp(−bt) + c, to 40 noisy samples. The same code serves one vector and a stack of them."""
+    rng, t = np.random.default_rng(seed), np.linspace(0, 4, 40)
+    a, b, c = rng.uniform([1, 0.5, -1], [5, 3, 1], (count, 3)).T[..., None]
+    data = a * np.exp(-b * t) + c + 0.05 * rng.standard_normal((count, len(t)))
+
+    def rows(x, which):
+        a, b, c = x.T[..., None]
+        decay = np.exp(-b * t)
+        misfit = a * decay + c - data[which]
+        f = 0.5 * (misfit * misfit).sum(1)
+        if not jac:
+            return f
+        weighted = misfit * decay
+        return f, np.column_stack([weighted.sum(1), -(a * weighted * t).sum(1), misfit.sum(1)])
+
+    def one(x, index):
+        a, b, c = x
+        decay = np.exp(-b * t)
+        misfit = a * decay + c - data[index]
+        f = 0.5 * (misfit @ misfit)
+        return (f, np.array([misfit @ decay, -a * ((misfit * decay) @ t), misfit.sum()])) if jac else f
+
+    name = f"{count:,} curve fits, n = 3, {'with' if jac else 'no'} gradient"
+    return Task(name, rows, one, np.tile([1.0, 1.0, 0.0], (count, 1)), jac)
+
+
+def in_a_loop(task, method="L-BFGS-B"):
+    """The final values, and the calls."""
+    values, calls = [], 0
+    for index, x0 in enumerate(task.starts):
+        result = minimize(task.one, x0, index, method, task.jac, bounds=task.bounds)
+        values.append(result.fun)
+        calls += result.nfev
+    return np.array(values), calls
+
+
+def together(task):
+    calls = 0
+
+    def counted(x, which):
+        nonlocal calls
+        calls += 1
+        return task.rows(x, which)
+
+    return minimize_many(counted, task.starts, jac=task.jac, bounds=task.bounds).fun, calls
+
+
+def race(task, clock=time.perf_counter):
+    seconds, ends = {together: np.inf, in_a_loop: np.inf}, {}
+    for solver in [together, in_a_loop] * task.turns:
+        began = clock()
+        with np.errstate(all="ignore"):
+            ends[solver] = solver(task)
+        seconds[solver] = min(seconds[solver], clock() - began)
+    (ours, our_calls), (theirs, their_calls) = ends.values()
+    first = task.rows(task.starts.copy(), np.arange(len(ours)))
+    margin = 1e-6 * ((first[0] if task.jac else first) - np.minimum(ours, theirs))
+    return [
+        task.name,
+        *(f"{spent:.2f} s" for spent in seconds.values()),
+        f"{seconds[in_a_loop] / seconds[together]:.1f}",
+        f"{our_calls:,} / {their_calls:,}",
+        f"{np.sum(ours < theirs - margin)} / {np.sum(theirs < ours - margin)}",
+    ]
+
+
+def equal_alone(task):
+    """How many results are, bit for bit, those of `lmoq` on the problem alone."""
+
+    def one(x, index):
+        returned = task.rows(x[None], np.array([index]))
+        return (returned[0][0], returned[1][0]) if task.jac else returned[0]
+
+    with np.errstate(all="ignore"):
+        result = minimize_many(task.rows, task.starts, jac=task.jac)
+        alone = (lmoq(one, x0, index, task.jac) for index, x0 in enumerate(task.starts))
+        fields = ("x", "fun", "jac", "nit", "nfev", "message")
+        return sum(all(np.array_equal(result[key][i], run[key]) for key in fields) for i, run in enumerate(alone))
+
+
+def many(folder):
+    tasks = [acquisition(6, 60), acquisition(2, 20), acquisition(20, 200), curve_fits(True), curve_fits(False)]
+    header = ["Task", "`minimize_many`", "Loop", "Times as fast", "Calls: ours / loop", "Ends lower: ours / loop"]
+    equal = sum(equal_alone(curve_fits(jac, 500)) for jac in (True, False))
+    return (
+        table(header, map(race, tasks))
+        + f"\nOf 1,000 such fits, half of them with a gradient, {equal:,} equal their runs alone bit for bit.\n"
+    )
