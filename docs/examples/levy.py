@@ -23,6 +23,7 @@ from scipy_nesterov import lbfgs, lmoq, lnaq, moq
 
 INPUTS, HIDDEN = 5, 50
 WEIGHTS = (INPUTS + 2) * HIDDEN + 1  # 351
+SHAPES = [(HIDDEN, INPUTS + 1), (HIDDEN,), (1,)]  # the first layer with its biases, the second, and its bias
 PEER = "SciPy L-BFGS-B"
 SOLVERS = {
     "L-BFGS, as published": (lbfgs, {"variant": "paper"}),
@@ -30,6 +31,7 @@ SOLVERS = {
     "L-MoQ, as published": (lmoq, {"variant": "paper"}),
     PEER: ("L-BFGS-B", {"maxcor": 16, "ftol": 0, "maxfun": 10**6}),
     "lmoq": (lmoq, {}),
+    "lmoq, told its shapes": (lmoq, {"shapes": SHAPES}),
     "moq": (moq, {}),
 }
 
@@ -77,6 +79,10 @@ class Network:
         return np.asarray(self.backward(w, self.inputs, self.hidden, self.residual))
 
 
+def starting_weights(seed: int) -> NDArray:
+    return np.random.default_rng(seed + 1).uniform(-0.5, 0.5, WEIGHTS)
+
+
 def train(network: Network, solver: str, seed: int, iterations: int) -> dict[str, Any]:
     method, options = SOLVERS[solver]
     by_call, by_iteration = [], []
@@ -88,7 +94,7 @@ def train(network: Network, solver: str, seed: int, iterations: int) -> dict[str
     began = time.process_time()
     result = minimize(
         error,
-        np.random.default_rng(seed + 1).uniform(-0.5, 0.5, WEIGHTS),
+        starting_weights(seed),
         jac=network.gradient,
         method=method,
         callback=lambda intermediate_result: by_iteration.append(intermediate_result.fun),

@@ -1,200 +1,163 @@
-"""Problems of the kinds that users bring, on data bundled with scikit-learn. Nothing was tuned on them."""
+"""Problems of the kinds that users bring, and what learning their structure gains and costs."""
+
+import time
+import tracemalloc
+from dataclasses import replace
+from typing import NamedTuple
 
 import numdifftools
 import numpy as np
-from race import SOLVERS, Problem, descend, geometric_mean, heat, solve, table
-from scipy.linalg import cho_factor, cho_solve
-from scipy.ndimage import gaussian_filter
-from scipy.spatial.distance import pdist, squareform
-from scipy.special import expit, logsumexp, softmax
-from sklearn import datasets
+import workloads_models
+import workloads_physics
+import workloads_tuned as tuned
+from race import SOLVERS, Spent, descend, geometric_mean, heat, resolution, solve, table
+from scipy.optimize import OptimizeResult
+from workloads_parts import shuffled
 
 from scipy_nesterov import lmoq
 
-
-def with_intercept(features):
-    return np.column_stack([features, np.ones(len(features))])
-
-
-def non_negative(size):
-    return np.zeros(size), np.full(size, np.inf)
+GROUPS = {"Held out": workloads_physics.WORKLOADS + workloads_models.WORKLOADS, "Tuned on": tuned.WORKLOADS}
+BUDGET = 1500
 
 
-def logistic_regression():
-    features, labels = datasets.load_breast_cancer(return_X_y=True)
-    a = with_intercept(features) * (2 * labels - 1)[:, None]
-
-    def fun(w):
-        margin = a @ w
-        return np.logaddexp(0, -margin).sum() + 0.5 * w @ w, w - expit(-margin) @ a
-
-    return Problem("Logistic regression, unscaled (breast cancer)", fun, np.zeros(31))
+class Timed(NamedTuple):
+    result: OptimizeResult
+    seconds: float
+    own_seconds: float  # outside the objective
 
 
-def cross_entropy(scores, labels):
-    rows, slope = np.arange(len(labels)), softmax(scores, axis=1)
-    slope[rows, labels] -= 1
-    return (logsumexp(scores, axis=1) - scores[rows, labels]).sum(), slope
+def timed(method, problem, **options):
+    inside = 0.0
+
+    def fun(x):
+        nonlocal inside
+        began = time.perf_counter()
+        pair = problem.fun(x)
+        inside += time.perf_counter() - began
+        return pair
+
+    began = time.perf_counter()
+    result = solve(method, problem, fun, **options)
+    seconds = time.perf_counter() - began
+    return Timed(result, seconds, seconds - inside)
 
 
-def softmax_regression():
-    features, labels = datasets.load_digits(return_X_y=True)
-    a = with_intercept(features / 16)
-
-    def fun(w):
-        loss, slope = cross_entropy(a @ w.reshape(65, 10), labels)
-        return loss + 0.5 * w @ w, (a.T @ slope).ravel() + w
-
-    return Problem("Softmax regression (digits)", fun, np.zeros(650))
-
-
-def robust_regression():
-    features, target = datasets.load_diabetes(return_X_y=True, scaled=False)
-    a = with_intercept(features)
-
-    def fun(w):
-        residual = a @ w - target
-        root = np.hypot(residual, 10)
-        return root.sum(), residual / root @ a
-
-    return Problem("Robust regression, unscaled (diabetes)", fun, np.zeros(11))
-
-
-def network():
-    features, labels = datasets.load_digits(return_X_y=True)
-    a = with_intercept(features / 16)
-
-    def fun(w):
-        first, second = w[: 65 * 20].reshape(65, 20), w[65 * 20 :].reshape(20, 10)
-        hidden = np.tanh(a @ first)
-        loss, slope = cross_entropy(hidden @ second, labels)
-        back = a.T @ (slope @ second.T * (1 - hidden**2))
-        return loss + 0.5 * w @ w, np.append(back, hidden.T @ slope) + w
-
-    return Problem("64-20-10 network (digits)", fun, np.random.default_rng(0).normal(0, 0.1, 1500))
-
-
-def gaussian_process():
-    features, target = datasets.load_diabetes(return_X_y=True)
-    x, y = features[:200] / features.std(0), (target[:200] - target.mean()) / target.std()
-    squares = (x[:, None] - x) ** 2
-
-    def fun(theta):
-        rates, signal, noise = np.exp(-2 * theta[:-2]), *np.exp(theta[-2:])
-        kernel = signal * np.exp(-0.5 * squares @ rates)
-        factor = cho_factor(kernel + noise * np.eye(200))
-        alpha = cho_solve(factor, y)
-        weights = 0.5 * (cho_solve(factor, np.eye(200)) - np.outer(alpha, alpha))
-        gradient = [*np.tensordot(weights * kernel, squares) * rates, np.vdot(weights, kernel), noise * weights.trace()]
-        return 0.5 * y @ alpha + np.log(factor[0].diagonal()).sum(), np.array(gradient)
-
-    return Problem("Gaussian process, bounded (diabetes)", fun, np.zeros(12), (np.full(12, -5.0), np.full(12, 5.0)))
-
-
-def factorisation():
-    images = datasets.load_digits().data[:500] / 16
-
-    def fun(v):
-        left, right = v[:4000].reshape(500, 8), v[4000:].reshape(8, 64)
-        residual = left @ right - images
-        return 0.5 * np.sum(residual**2), np.append(residual @ right.T, left.T @ residual)
-
-    x0 = np.random.default_rng(0).uniform(0, 0.4, 4512)
-    return Problem("Non-negative factorisation (digits)", fun, x0, non_negative(4512))
-
-
-def differences_of(image):
-    return np.roll(image, -1, 0) - image, np.roll(image, -1, 1) - image
-
-
-def divergence(down, across):
-    return np.roll(down, 1, 0) - down + np.roll(across, 1, 1) - across
-
-
-def deblurring():
-    def blur(image):
-        return gaussian_filter(image, 2, mode="wrap")
-
-    truth = datasets.load_sample_image("flower.jpg")[100:356, 200:456, 0] / 255
-    seen = blur(truth) + np.random.default_rng(0).normal(0, 0.01, truth.shape)
-
-    def fun(v):
-        image = v.reshape(seen.shape)
-        residual, (down, across) = blur(image) - seen, differences_of(image)
-        edges = np.sqrt(down**2 + across**2 + 1e-4)
-        gradient = blur(residual) + 1e-3 * divergence(down / edges, across / edges)
-        return 0.5 * np.sum(residual**2) + 1e-3 * edges.sum(), gradient.ravel()
-
-    box = np.zeros(seen.size), np.ones(seen.size)
-    return Problem("Total-variation deblurring in [0, 1]", fun, seen.clip(0, 1).ravel(), box)
-
-
-def emission_imaging():
-    rng = np.random.default_rng(0)
-    sources = 3000 * rng.random((128, 128)) * (rng.random((128, 128)) < 0.01)
-    counts = rng.poisson(gaussian_filter(sources, 1.5, mode="wrap") + 1)
-
-    def fun(v):
-        rate = gaussian_filter(v.reshape(counts.shape), 1.5, mode="wrap") + 1
-        return np.sum(rate - counts * np.log(rate)), gaussian_filter(1 - counts / rate, 1.5, mode="wrap").ravel()
-
-    return Problem("Poisson deconvolution, non-negative", fun, np.full(128**2, counts.mean()), non_negative(128**2))
-
-
-def lennard_jones():
-    def fun(v):
-        atoms = v.reshape(-1, 3)
-        squares = pdist(atoms, "sqeuclidean")
-        sixth = squares**-3
-        pull = squareform((24 * sixth - 48 * sixth**2) / squares)
-        return 4 * np.sum(sixth**2 - sixth), (pull.sum(1)[:, None] * atoms - pull @ atoms).ravel()
-
-    lattice = 1.1 * np.indices((5, 5, 5)).reshape(3, -1).T
-    return Problem("Lennard-Jones cluster", fun, lattice.ravel() + np.random.default_rng(0).normal(0, 0.05, 375))
-
-
-def phase_field():
-    def fun(v):
-        u = v.reshape(300, 300)
-        down, across = differences_of(u)
-        energy = np.sum(2 * (down**2 + across**2) + 0.25 * (u**2 - 1) ** 2 - field * u)
-        return energy, (4 * divergence(down, across) + u * (u**2 - 1) - field).ravel()
-
-    field = 3 * gaussian_filter(np.random.default_rng(0).standard_normal((300, 300)), 4, mode="wrap")
-    return Problem("Ginzburg-Landau energy in a random field", fun, field.ravel())
-
-
-WORKLOADS = [
-    *(logistic_regression, softmax_regression, robust_regression, network, gaussian_process),
-    *(factorisation, deblurring, emission_imaging, lennard_jones, phase_field),
-]
+def fastest(problem, entrants, rounds):
+    """The best run of each (method, options), taken in turn. The rounds end early once they have taken two seconds."""
+    runs = []
+    while len(runs) < rounds and sum(run.seconds for turn in runs for run in turn) < 2:
+        runs.append([timed(method, problem, **options) for method, options in entrants])
+    return [min(own, key=lambda run: run.seconds) for own in zip(*runs, strict=True)]
 
 
 def check_gradient_along_a_line(problem):
     direction = 1e-3 * np.random.default_rng(0).uniform(0, 1, problem.x0.size)
-    slope = numdifftools.Derivative(lambda t: problem.fun(problem.x0 + t * direction)[0], step=1e-3)(0.0)
-    np.testing.assert_allclose(problem.fun(problem.x0)[1] @ direction, slope, rtol=1e-4, err_msg=problem.name)
+    x = problem.x0 + direction
+    slope = numdifftools.Derivative(lambda t: problem.fun(x + t * direction)[0], step=1e-3)(0.0)
+    np.testing.assert_allclose(problem.fun(x)[1] @ direction, slope, rtol=1e-4, err_msg=problem.name)
+
+
+def ending_at(line, problem):
+    """For `descend`: the problem allows no more calls once f is this low."""
+    lowest = np.inf
+
+    def fun(x):
+        nonlocal lowest
+        if lowest <= line:
+            raise Spent
+        f, g = problem.fun(x)
+        lowest = np.fmin(lowest, f)
+        return f, g
+
+    return replace(problem, fun=fun)
+
+
+def race(problem):
+    """`heat`, but `lmoq` is stopped once it is as low as L-BFGS-B ends, since it has then crossed the line."""
+    theirs = descend(SOLVERS["L-BFGS-B"], problem, BUDGET)[0]
+    line = theirs[-1] + 0.5e-6 * resolution(theirs[0], theirs[-1])
+    return heat(descend(SOLVERS["lmoq"], ending_at(line, problem), BUDGET)[0], theirs)
+
+
+def compare(problem):
+    """A row of the table; L-BFGS-B's three costs over ours; and whether we end higher, on defaults and in the race."""
+    check_gradient_along_a_line(problem)
+    (ours, seconds, _), (theirs, peer_seconds, _) = fastest(problem, [(lmoq, {}), ("L-BFGS-B", {})], rounds=3)
+    gap = (ours.fun - theirs.fun) / resolution(problem.fun(problem.x0)[0], min(ours.fun, theirs.fun))
+    ends = "level" if abs(gap) <= 1e-6 else f"{'higher' if gap > 0 else 'lower'} by {abs(gap):.0e}"
+    calls, peer_calls, lower = race(problem)
+    row = [
+        problem.name,
+        f"{problem.x0.size:,}",
+        f"{ours.nfev:,}{'' if ours.success else ' (failed)'} / {theirs.nfev:,}{'' if theirs.success else ' (failed)'}",
+        f"{seconds:.3f} / {peer_seconds:.3f}",
+        ends,
+        f"{calls:,} / {peer_calls:,}{', ends higher' if lower < 0 else ''}",
+    ]
+    return row, (theirs.nfev / ours.nfev, peer_seconds / seconds, peer_calls / calls), (gap > 1e-6, lower < 0)
 
 
 def workloads(folder):
+    """Each cell is `lmoq` / L-BFGS-B, and each ratio L-BFGS-B's cost over ours. `lmoq` gets only the flat vector.
+
+    First come whole runs on default options: calls, wall time (the best of up to three), and where `lmoq` ends, in
+    units of the fall in f or of max(1, |f|), whichever is less. Then, with the stopping tests off and 1,500 calls
+    each, come the calls to the higher of the two final values. No workload is left out of a ratio.
+    """
+    summary, tables = [], []
+    for group, makers in GROUPS.items():
+        rows, ratios, higher = zip(*(compare(make()) for make in makers), strict=True)
+        calls, seconds, common = (f"{geometric_mean(r):.2f} ({np.median(r):.2f})" for r in np.transpose(ratios))
+        on_defaults, in_the_race = np.sum(higher, axis=0)
+        summary.append([group, len(rows), calls, seconds, on_defaults, common, in_the_race])
+        header = [group, "n", "Calls on defaults", "Seconds on defaults", "`lmoq` ends", "Calls to a common value"]
+        tables.append(table(header, rows))
+    header = ["Geometric mean (median)", "Workloads", "Calls on defaults", "Seconds on defaults", "Ends higher"]
+    return "\n".join([table([*header, "Calls to a common value", "Ends higher"], summary), *tables])
+
+
+def no_harm(folder):
+    """What the search for structure costs where there is none to find, or where shuffling has hidden it.
+
+    Each cell is the default / `preconditioner="diagonal"`, over a whole run. The solver's time is that outside the
+    objective, in the best of up to nine runs.
+    """
+    hidden = (tuned.deblurring, tuned.obstacle, tuned.tomography, tuned.multinomial, tuned.spin_couplings)
+    plain = (*tuned.UNSTRUCTURED, workloads_models.ranking, workloads_models.portfolio)
     rows, ratios = [], []
-    for problem in (make() for make in WORKLOADS):
-        check_gradient_along_a_line(problem)
-        (ours, our_seconds), (theirs, their_seconds) = (
-            descend(SOLVERS[name], problem) for name in ("lmoq", "L-BFGS-B")
-        )
-        calls, peer_calls, lower = heat(ours, theirs)
-        seconds, peer_seconds = our_seconds[calls - 1], their_seconds[peer_calls - 1]
-        ratios.append((peer_calls / calls, peer_seconds / seconds))
-        finished, peer_finished = (solve(method, problem, problem.fun) for method in (lmoq, "L-BFGS-B"))
-        excess = (peer_finished.fun - finished.fun) / abs(finished.fun)
-        race = [f"{calls} / {peer_calls}", f"{seconds:.3f} / {peer_seconds:.3f}", ("level", "lower", "higher")[lower]]
-        assert finished.success and peer_finished.success, problem.name
-        defaults = [f"{finished.nfev} / {peer_finished.nfev}", f"{excess:.0e}"]
-        rows.append([problem.name, f"{problem.x0.size:,}", *race, *defaults])
-    for name, average in (("geometric mean", geometric_mean), ("median", np.median)):
-        rows.append(
-            [f"**Ratio, {name}**", "", *(f"{average(column):.2f}" for column in np.transpose(ratios)), "", "", ""]
-        )
-    header = ["Workload", "n", "Calls", "Seconds", "`lmoq` ends", "Calls on defaults", "L-BFGS-B's excess on defaults"]
-    return table(header, rows)
+    for problem in [*(make() for make in plain), *(shuffled(make()) for make in hidden)]:
+        auto, diagonal = fastest(problem, [(lmoq, {}), (lmoq, {"preconditioner": "diagonal"})], rounds=9)
+        assert auto.result.success and diagonal.result.success, problem.name
+        ratios.append((auto.result.nfev / diagonal.result.nfev, auto.own_seconds / diagonal.own_seconds))
+        calls = f"{auto.result.nfev} / {diagonal.result.nfev}", f"{ratios[-1][0]:.2f}"
+        times = f"{1e3 * auto.own_seconds:.1f} / {1e3 * diagonal.own_seconds:.1f}", f"{ratios[-1][1]:.2f}"
+        rows.append([problem.name, f"{problem.x0.size:,}", *calls, *times])
+    for name, average in (("Geometric mean", geometric_mean), ("Worst", max)):
+        calls, seconds = (f"{average(column):.2f}" for column in np.transpose(ratios))
+        rows.append([f"**{name}**", "", "", calls, "", seconds])
+    return table(["Workload", "n", "Calls", "Ratio", "Solver's milliseconds", "Ratio"], rows)
+
+
+def scaling(folder):
+    """A minimal surface on ever finer grids, from a flat vector and on default options.
+
+    The solver's time is that outside the objective. Peak memory comes from a run of its own, and includes the
+    objective's temporaries. L-BFGS-B is run only on the grids where it takes seconds.
+    """
+    rows = []
+    for side in (100, 200, 300, 500, 1000):
+        problem, size = tuned.minimal_surface(side), side**2
+        ((result, seconds, own_seconds),) = fastest(problem, [(lmoq, {})], rounds=3)
+        assert result.success, side
+        calls, per_call = result.nfev, own_seconds / result.nfev
+        del result
+        tracemalloc.start()
+        solve(lmoq, problem, problem.fun)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        peer = timed("L-BFGS-B", problem) if side <= 300 else None
+        ours = calls, f"{seconds:.2f}", f"{1e3 * per_call:.2f}", f"{1e9 * per_call / size:.0f}"
+        theirs = (f"{peer.result.nfev:,}", f"{peer.seconds:.2f}") if peer else ("", "")
+        rows.append([f"{side:,}²", *ours, f"{peak / 1e6:.0f}", f"{peak / (8 * size):.0f}", *theirs])
+    header = ["Grid", "Calls", "Seconds", "Solver's ms a call", "Its ns a variable", "Peak MB", "Peak vectors"]
+    return table([*header, "L-BFGS-B's calls", "Its seconds"], rows)
