@@ -78,10 +78,9 @@ class DenseMemory:
     def core(self) -> Fields:
         return {"curvature.upper": self.matrix, "curvature.scale": self.scale, "curvature.learned": not self.empty}
 
-    def take(self, core: Fields) -> bool:
+    def take(self, core: Fields, extra: Fields) -> None:
         self.matrix[:] = core["curvature.upper"]
         self.scale, self.empty = core["curvature.scale"], not core["curvature.learned"]
-        return True
 
     def inverse_hessian(self) -> Vector:
         full = np.where(np.tri(len(self.matrix), dtype=bool), self.matrix.T, self.matrix)

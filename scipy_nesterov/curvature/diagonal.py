@@ -58,10 +58,10 @@ class Diagonal:
         if self._learn and (self.pairs <= EAGER or (in_use and self.lead > 0) or self.pairs % STRIDE == 0):
             self.weight = self._refresh(s, y)
         elif in_use:
-            self.weight = self._weigh(y)
+            self.weight = self.weigh(y)
         if not 0 < self.weight < math.inf:  # the estimates have overflowed
             self.reset(1.0)
-            self.weight = self._weigh(y)
+            self.weight = self.weigh(y)
 
     def units(self) -> Vector | None:
         """√D, if it spans so many decades that it would hide any other structure."""
@@ -78,7 +78,7 @@ class Diagonal:
         learned, plain = np.einsum("ij,j", s2, 1 / diagonal) * np.einsum("ij,j", y2, diagonal), s2.sum(1) * y2.sum(1)
         return min(float(np.log(sizes).sum()) for sizes in (learned, plain)) / len(s)
 
-    def _weigh(self, y: Pairs) -> float:
+    def weigh(self, y: Pairs) -> float:
         """yᵀDy."""
         total, diagonal = 0.0, self.diagonal
         for block in self._blocks:

@@ -11,18 +11,19 @@ from scipy_nesterov.curvature.contest import Contest, Newest, build
 from scipy_nesterov.curvature.diagonal import Diagonal
 from scipy_nesterov.curvature.given import Given
 from scipy_nesterov.curvature.model import Measured, Model, Pairs, Shape, pack, unpack
-from scipy_nesterov.stored.snapshot import NOTHING, Fields
+from scipy_nesterov.stored.snapshot import NOTHING, Fields, restore
 from scipy_nesterov.vectors import Matrix, Vector
 
 
 class InitialHessian:
     """H0 = scale · P, so that yᵀH0y = sᵀy for the newest pair. P is `model`, or if there is none the diagonal."""
 
-    saved = ("diagonal", "contest")
+    saved = ("setting", "diagonal", "contest")
 
     def __init__(self, size: int, preconditioner: Any, shapes: Sequence[Shape] | None = None) -> None:
         name = preconditioner if isinstance(preconditioner, str) else None
         self.given = None if name else Given(preconditioner, size)
+        self.setting = json.dumps([name, shapes])
         self.learns, self.is_automatic = name in ("auto", "diagonal"), name == "auto"
         self.diagonal = Diagonal(size, self.learns)
         self.contest = Contest(self.diagonal, shapes, is_open=self.is_automatic)
@@ -48,8 +49,7 @@ class InitialHessian:
         self.contest.hold(newest)
         self.diagonal.update(s, y, in_use=self.contest.is_close)
         model = self.model
-        weight = model.weigh(np.asarray(y, float)) if model else self.diagonal.weight
-        self.scale = 1 / weight if 0 < weight < math.inf else self.scale
+        self._rescale(model.weigh(np.asarray(y, float)) if model else self.diagonal.weight)
 
     def core(self) -> Fields:
         model = self.contest.leader
@@ -60,15 +60,22 @@ class InitialHessian:
             "curvature.parameters": pack(model.parameters) if model else NOTHING,
         }
 
-    def take(self, core: Fields) -> bool:
-        """False if `preconditioner` rules out some of what was stored."""
+    def take(self, core: Fields) -> None:
+        """As much of it as `preconditioner` allows."""
         self.reset(core["curvature.diagonal"])
         model = build(*json.loads(core["curvature.model"])) if core["curvature.model"] else None
-        if not (self.is_automatic or model is None or isinstance(model, Measured)):
-            return False
-        if model:
+        if model and (self.is_automatic or isinstance(model, Measured)):
             unpack(core["curvature.parameters"], model.parameters)
             model.after_loading()
             self.contest.install(model)
         self.scale = core["curvature.scale"]
-        return self.learns or bool(np.all(core["curvature.diagonal"] == 1))
+
+    def go_on(self, extra: Fields, newest: Newest) -> None:
+        """After `take`. The workings hold only under the same options, and the scale only for the same P."""
+        if is_same := extra.get("curvature.h0.setting") == self.setting:
+            restore(self, extra, "curvature.h0.")
+        for y in () if is_same and not self.given else newest(1)[1]:
+            self._rescale((self.model or self.diagonal).weigh(np.asarray(y, float)))
+
+    def _rescale(self, weight: float) -> None:
+        self.scale = 1 / weight if 0 < weight < math.inf else self.scale

@@ -1,17 +1,21 @@
 """The inverse Hessian as the last m curvature pairs over a diagonal H0."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg.blas import daxpy, dscal
 from scipy.sparse.linalg import LinearOperator
 
+from scipy_nesterov.curvature.given import Unpickled
 from scipy_nesterov.curvature.h0 import InitialHessian
 from scipy_nesterov.curvature.model import Pairs
 from scipy_nesterov.stored.snapshot import Fields
 from scipy_nesterov.vectors import Matrix, Secant, Vector, blocks
+
+# The user's H0 may be blind to some directions, and a run would converge in the others alone. So it is given this share
+# of the most cautious scalar H0 as well.
+FLOOR = 0.01
 
 
 class LimitedMemory:
@@ -83,7 +87,9 @@ class LimitedMemory:
                 q *= diagonal[block]
                 daxpy(times(y, np.asarray(dscal(scale, q), dtype)), remainder)
         if model:
-            product = dscal(scale, model.apply(product))
+            rest, product = product, dscal(scale, model.apply(product))
+            if model is self.h0.given:
+                product += FLOOR / np.einsum("ij,ij->i", self.y, self.y, dtype=float).max() * rest
             for block, _, y in self._panels:
                 daxpy(times(y, np.asarray(product[block], dtype)), remainder)
         weights = np.asarray(remainder.dot(self.r_inverse), dtype)
@@ -104,8 +110,12 @@ class LimitedMemory:
         pairs = {"s": self.s, "y": self.y, "newest": self.newest, "r_inverse": self.r_inverse}
         return {f"curvature.{key}": value for key, value in pairs.items()} | self.h0.core()
 
-    def take(self, core: Fields) -> bool:
-        """The ring may be of another size than the one that the pairs came from. False if H0 had to change."""
+    def take(self, core: Fields, extra: Fields) -> None:
+        self._load(core)
+        self.h0.go_on(extra, self._newest)
+
+    def _load(self, core: Fields) -> None:
+        """The ring may be of another size than the one that the pairs came from."""
         s, y, r_inverse, self.newest = (core[f"curvature.{key}"] for key in ("s", "y", "r_inverse", "newest"))
         rows = np.arange(len(s))
         if len(s) != self._capacity:
@@ -113,14 +123,15 @@ class LimitedMemory:
             self.newest = len(rows) - 1
         self._use(len(rows))
         self.s[:], self.y[:], self.r_inverse[:] = s[rows], y[rows], r_inverse[np.ix_(rows, rows)]
-        return self.h0.take(core)
+        self.h0.take(core)
 
     @classmethod
-    def of(cls, core: Fields, given: Any = None) -> "LimitedMemory":
+    def of(cls, core: Fields, preconditioner: bytes | None = None) -> "LimitedMemory":
         count, size = core["curvature.s"].shape
-        h0 = InitialHessian(size, "auto" if given is None else given)
+        h0 = InitialHessian(size, "auto")
+        h0.given = None if preconditioner is None else Unpickled(preconditioner)
         store = cls(size, max(count, 1), h0, single=core["curvature.s"].dtype == np.float32)
-        store.take(core)
+        store._load(core)
         return store
 
     def _use(self, count: int) -> None:

@@ -20,7 +20,7 @@ from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.steps.first_step import FIRST_C1, first_step, units_of
 from scipy_nesterov.steps.look_ahead import LookAhead, is_quadratic
 from scipy_nesterov.stops import Stop
-from scipy_nesterov.stored.snapshot import Fields, Snapshot, extras, point_fields, read_point, restore
+from scipy_nesterov.stored.snapshot import Fields, Snapshot, extras, point_fields, read_point
 from scipy_nesterov.vectors import Matrix, Point, Secant, Vector, secant
 
 LEAST_CURVATURE = 1e-6  # relative to the slope; a flatter pair would make H enormous
@@ -79,8 +79,7 @@ class QuasiNewton:
         return self.store.core() | point_fields("momentum.origin", self.z) | {"momentum.theta": self.look_ahead.theta}
 
     def take_curvature(self, snapshot: Snapshot) -> None:
-        if self.store.take(snapshot.core):
-            restore(self.store, snapshot.extra, "curvature.")
+        self.store.take(snapshot.core, snapshot.extra)
 
     def curvature_extras(self) -> Fields:
         return dict(extras(self.store, "curvature."))
