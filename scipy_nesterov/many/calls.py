@@ -1,5 +1,6 @@
 """The only caller of a vectorised objective: it stacks what the problems ask for, and deals out the answers."""
 
+import reprlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -63,6 +64,8 @@ class Caller:
 def _split(returned: Any, shape: tuple[int, ...], rule: str) -> list[Any]:
     """Values keep their type, which shows their precision. They are copied, since the buffer may be reused."""
     array = as_array(returned)
+    if array.dtype.kind not in "biufc":
+        raise ValueError(f"{rule} for each row of x, in an array of numbers, but returned {reprlib.repr(returned)}.")
     if array.squeeze().shape != tuple(length for length in shape if length != 1):
         raise ValueError(
             f"{rule} for each row of x, in shape {shape}, but the shape is {array.shape}. The rows change from call to "

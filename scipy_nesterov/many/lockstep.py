@@ -1,6 +1,7 @@
 """Ordinary runs in lockstep. Each is on a greenlet, which pauses wherever the solver would call the objective."""
 
 import contextvars
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -26,12 +27,16 @@ class Problem:
     ) -> None:
         self.index, self._layout, self._max_rows = index, layout, max_rows
         self.answer: list[Any] = []
-        self._has_begun = False
+        self._lowest_x: NDArray[Any] | None = None
+        self._lowest_f = math.inf
         self._greenlet = greenlet(lambda _: solve(self))
         self._greenlet.gr_context = contextvars.copy_context()  # or it would start without NumPy's error state
 
     def fun(self, x: NDArray[Any]) -> Any:
-        return self._ask(VALUES, [x])[0]
+        returned = self._ask(VALUES, [x])[0]
+        if -math.inf < (f := (returned[0] if isinstance(returned, tuple) else returned).real) < self._lowest_f:
+            self._lowest_x, self._lowest_f = x, f
+        return returned
 
     def jac(self, x: NDArray[Any]) -> Any:
         return self._ask(GRADIENTS, [x])[0]
@@ -49,13 +54,17 @@ class Problem:
 
     def halt(self, stop: Stop) -> OptimizeResult | None:
         """End at the best point so far, if there is one."""
-        ending = self._greenlet.throw(Halt(stop) if self._has_begun else GreenletExit)
-        return ending if isinstance(ending, OptimizeResult) else None
+        if self._lowest_x is None:
+            self._greenlet.throw(GreenletExit)
+            return None
+        if self._greenlet.dead:  # the exception arose inside this run, as Ctrl-C mostly does
+            return OptimizeResult(x=self._lowest_x, fun=self._lowest_f)
+        result: OptimizeResult = self._greenlet.throw(Halt(stop))
+        return result
 
     def _ask(self, kind: int, points: list[NDArray[Any]]) -> list[Any]:
         self.request = Request(self.index, kind, points)
         answer: list[Any] = self._greenlet.parent.switch(None)
-        self._has_begun = True
         return answer
 
 
@@ -63,7 +72,8 @@ class Lockstep:
     """Keeps up to `width` runs going, and as each ends begins another."""
 
     def __init__(self, problems: Iterator[Problem], caller: Caller, table: Table, width: int, max_rows: int) -> None:
-        self._problems, self._caller, self._table, self._width, self._max_rows = problems, caller, table, width, max_rows
+        self._problems, self._caller, self._table = problems, caller, table
+        self._width, self._max_rows = width, max_rows
         self._live: set[Problem] = set()
         # A stack, so that runs with many probes get through them before others prepare theirs, which take room.
         self._answered: list[Problem] = []

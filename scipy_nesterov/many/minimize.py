@@ -5,6 +5,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,18 +15,18 @@ from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning
 from scipy_nesterov.control.measured import MOST
 from scipy_nesterov.many.calls import Caller
 from scipy_nesterov.many.lockstep import Lockstep, Problem
+from scipy_nesterov.many.progress import progress, summary
 from scipy_nesterov.many.table import BAD_START, LATE, Table
 from scipy_nesterov.methods.momentum import slagp
 from scipy_nesterov.methods.quasi_newton import PAIRS, bfgs, lmoq, moq, naq
 from scipy_nesterov.methods.shaped import layout_of
 from scipy_nesterov.observers.callback import wants_result
-from scipy_nesterov.observers.meter import Meter
 from scipy_nesterov.problem.box import parse_bounds
 from scipy_nesterov.problem.options import check_count, check_flag, check_number, unknown_option_message
 from scipy_nesterov.problem.returns import as_array
 from scipy_nesterov.stored.snapshot import NOTHING
 
-WIDTH = 256  # runs at a time: more would share the cost of a call no better, and would not stay in cache
+WIDTH = 1024  # runs at a time, each of which takes at least 35 kB
 MOST_ROWS = 4096  # in one call
 IN_RUNS, IN_A_CALL = 2**25, 2**21  # numbers: about the most that all runs hold, and that x does
 REFUSED = {
@@ -147,22 +148,18 @@ def minimize_many(
                 table.record(index, None, LATE if is_finite else BAD_START)
 
     lockstep = Lockstep(problems(), caller, table, _width(method, size, options), rows)
-    meter = Meter() if disp is not None and disp > 0 else None
+    displays = disp is not None and disp > 0
     try:
-        while lockstep.play_round():
-            if meter and meter.is_due:
-                table.show(meter, caller.calls)
+        with progress(table, caller) if displays else nullcontext(lambda: None) as update:
+            while lockstep.play_round():
+                update()
+        table.report_failures()
     except BaseException as error:
         lockstep.abort()
         vars(error)["partial_result"] = table.result
         raise
-    finally:
-        if meter:
-            table.show(meter, caller.calls)
-            meter.close()
-    table.report_failures()
-    if meter:
-        print(table.summary(caller.calls))
+    if displays:
+        print(summary(table, caller))
     return table.result
 
 
@@ -181,7 +178,7 @@ def _options_of_a_run(method: Any, options: dict[str, Any]) -> dict[str, Any]:
     if not callable(method) or getattr(method, "func", method) is slagp:
         raise ValueError(f"`method` must be a method of scipy_nesterov other than `slagp`, not {method!r}.")
     for name, remedy in REFUSED.items():
-        if options.pop(name, None) not in (None, False, (), [], 1):
+        if (given := options.pop(name, None)) and (name, given) != ("workers", 1):
             raise ValueError(f"`minimize_many` does not support `{name}`. {remedy}")
     known = inspect.signature(method).parameters.keys()
     for unknown in sorted(options.keys() - known):  # once, and not for each problem
@@ -201,12 +198,12 @@ def _parse_bounds(bounds: Any, shape: tuple[int, ...]) -> Callable[[int], Any]:
     if sides[0].ndim < len(shape):
         return lambda index: bounds
     try:
-        each = np.stack([np.broadcast_to(side, shape) for side in sides], axis=-1).reshape(shape[0], -1, 2)
+        each = np.stack([np.broadcast_to(side, shape) for side in sides], axis=-1)
     except ValueError:
         raise ValueError(f"`bounds` has shape {sides[0].shape}, but `starts` has shape {shape}.") from None
     for index, its_pairs in enumerate(each):
         try:
-            parse_bounds(its_pairs, len(its_pairs))
+            parse_bounds(its_pairs.reshape(-1, 2), its_pairs.size // 2)
         except ValueError as error:
             raise ValueError(f"In problem {index}: {error}") from None
     return lambda index: each[index]
@@ -218,5 +215,6 @@ def _callback_for(index: int, callback: Any) -> Callable[..., object]:
 
 def _width(method: Any, size: int, options: dict[str, Any]) -> int:
     """A run holds its pairs or its matrix, some vectors, and a few matrices if it measures the whole Hessian."""
-    curvature = size if getattr(method, "func", method) in (moq, naq, bfgs) else 2 * (options.get("maxcor") or PAIRS)
+    check_count("maxcor", pairs := options.get("maxcor") or PAIRS)
+    curvature = size if getattr(method, "func", method) in (moq, naq, bfgs) else 2 * pairs
     return int(max(min(WIDTH, IN_RUNS // (size * (curvature + 32) + 8 * min(size, MOST) ** 2)), 1))

@@ -3,20 +3,18 @@
 import sys
 import traceback
 import warnings
-from collections import Counter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import OptimizeResult
 
-from scipy_nesterov.observers.meter import Meter
 from scipy_nesterov.stops import INTERRUPTED, NO_PROGRESS, NOT_FINITE, OUT_OF_BUDGET, Stop
 
 ABORTED = Stop(INTERRUPTED, "STOP: INTERRUPTED BY AN EXCEPTION")
 BAD_START = Stop(NOT_FINITE, "ABNORMAL: THE START IS NOT FINITE")
 LATE = Stop(OUT_OF_BUDGET, "STOP: TIME LIMIT REACHED. Raise `maxtime`, or start again from the result's `x`.")
-RAGGED = ("history", "allvecs")
+TOO_LARGE = {"state", "hess_inv"}  # to keep for every problem
 
 
 def raised(function: str, error: Exception) -> Stop:
@@ -24,7 +22,7 @@ def raised(function: str, error: Exception) -> Stop:
 
 
 class Table:
-    """Until a problem has a result, its row holds its start. A run's `state` and `hess_inv` are too large to keep."""
+    """Until a problem has a result, its row holds its start."""
 
     def __init__(self, starts: NDArray[Any]) -> None:
         count, x = len(starts), starts.astype(complex if starts.dtype.kind == "c" else float)
@@ -38,27 +36,23 @@ class Table:
             success=np.zeros(count, bool),
             message=np.array([ABORTED.message] * count, object),
         )
-        self._columns = list(self.result.items())
-        self.ended = self.succeeded = self._failed = 0
+        self.ended = self._failed = 0
         self._first_failure: tuple[int, Exception] | None = None
 
     def record(self, index: int, result: OptimizeResult | None, stop: Stop | None = None) -> None:
         """`stop` replaces the run's own verdict."""
         table = self.result
         if result is not None:
-            for name, column in self._columns:
-                column[index] = result[name]
-            for name in result.keys() & RAGGED:
-                if name not in table:
+            for name in result.keys() - TOO_LARGE:
+                if name not in table:  # such as `history`, whose length varies
                     table[name] = np.full(len(table.x), None)
                 table[name][index] = result[name]
-            if _title(result.message) == _title(LATE.message):  # the run only knew how much time was left
-                stop = LATE
+        if title(table.message[index]) == title(LATE.message):  # the run only knew how much time was left
+            stop = LATE
         if stop:
             table.status[index], table.message[index], table.success[index] = *stop, False
         table.message[index] = sys.intern(table.message[index])
         self.ended += 1
-        self.succeeded += table.success.item(index)
 
     def note_failure(self, index: int, error: Exception) -> None:
         self._failed += 1
@@ -69,7 +63,7 @@ class Table:
         if self._first_failure is None:
             return
         (index, error), table = self._first_failure, self.result
-        if not (table.nit.any() or self.succeeded):
+        if not table.nit.any() and np.isin(table.status, (NO_PROGRESS, NOT_FINITE)).all():
             raise error
         warnings.warn(
             f"An exception ended {self._failed} of {len(table.x)} problems, as their `message` says. The first, in "
@@ -78,16 +72,6 @@ class Table:
             stacklevel=3,
         )
 
-    def show(self, meter: Meter, calls: int) -> None:
-        figures = f"{self.succeeded} succeeded, {calls} calls"
-        meter.show(self.ended, len(self.result.x), unit=" problems", postfix=figures, ascii=True)
 
-    def summary(self, calls: int) -> str:
-        table = self.result
-        heading = f"{self.succeeded} of {len(table.x)} problems succeeded, in {calls} calls."
-        verdicts = Counter(map(_title, table.message)).most_common()
-        return heading + "".join(f"\n  {count:>{len(str(len(table.x)))}}  {title}" for title, count in verdicts)
-
-
-def _title(message: str) -> str:
+def title(message: str) -> str:
     return message.partition(". ")[0]

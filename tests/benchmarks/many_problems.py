@@ -1,7 +1,7 @@
 """`minimize_many` beside a loop of L-BFGS-B, each on its default options.
 
-The loop calls the same PyTorch function with one row, and for the curve fits a plain function of one vector. Each time
-is the best of a few turns, taken alternately, on one thread. One answer is lower than another if its f is lower by more
+The loop calls the same PyTorch function with one row, and for the curve fits a plain function of one vector. Times
+are on one thread; short ones are the best of two. One answer is lower than another if its f is lower by more
 than a millionth of the fall from the start. From one start, two solvers may reach different local minima.
 """
 
@@ -27,11 +27,10 @@ class Task:
     turns: int = 1
 
 
-def acquisition(size, points, count=200, seed=0):
+def acquisition(size, points, seed=0):
     """The logarithm of the expected improvement, under a Matérn 5/2 process that has seen Ackley's function."""
     import torch
 
-    torch.set_num_threads(1)
     rng = np.random.default_rng(seed)
     seen = torch.tensor(rng.uniform(size=(points, size)))
     scales = torch.tensor(0.25 * size**0.5 * rng.uniform(0.6, 1.6, size))
@@ -46,22 +45,48 @@ def acquisition(size, points, count=200, seed=0):
     factor = torch.linalg.cholesky(kernel(seen) + 1e-4 * torch.eye(points))
     weights, best = torch.cholesky_solve(y[:, None], factor)[:, 0], y.min()
 
-    def rows(x, which):
-        x = torch.from_numpy(x).requires_grad_()
+    def loss(x):
         k = kernel(x)
         deviation = (1 - torch.linalg.solve_triangular(factor, k.T, upper=False).square().sum(0)).sqrt()
         z = (best - k @ weights) / deviation
         # φ(z) + zΦ(z), in a form that does not underflow
         tail = torch.log1p(z * (np.pi / 2) ** 0.5 * torch.special.erfcx(-z / 2**0.5))
-        loss = 0.5 * z * z - tail - deviation.log()
-        return loss.detach().numpy(), torch.autograd.grad(loss.sum(), x)[0].numpy()
+        return 0.5 * z * z - tail - deviation.log()
+
+    return multistart(f"log EI in plain PyTorch, n = {size}, {points} points seen", loss, size, turns=2)
+
+
+def botorch_acquisition(points=60):
+    """The same quantity as BoTorch computes it, for Hartmann's function."""
+    import torch
+    from botorch.acquisition.analytic import LogExpectedImprovement
+    from botorch.models import SingleTaskGP
+    from botorch.test_functions import Hartmann
+
+    seen = torch.tensor(np.random.default_rng(0).uniform(size=(points, 6)))
+    y = Hartmann(negate=True)(seen)[:, None]
+    model = SingleTaskGP(seen, y).eval()
+    model.covar_module.lengthscale = 0.5
+    gain = LogExpectedImprovement(model, y.max())
+    return multistart(f"BoTorch's log EI, n = 6, {points} points seen", lambda x: -gain(x[:, None]), 6, turns=1)
+
+
+def multistart(name, loss, size, turns):
+    import torch
+
+    torch.set_num_threads(1)
+
+    def rows(x, which):
+        values = loss(x := torch.from_numpy(x).requires_grad_())
+        return values.detach().numpy(), torch.autograd.grad(values.sum(), x)[0].numpy()
 
     def one(x, index):
         values, gradients = rows(x[None].copy(), None)
         return values[0], gradients[0]
 
-    name = f"{count} starts on an acquisition function, n = {size}, {points} points seen"
-    return Task(name, rows, one, rng.uniform(size=(count, size)), bounds=Bounds(0, 1), turns=3)
+    starts = np.random.default_rng(1).uniform(size=(200, size))
+    one(starts[0], 0)  # the first call fills caches
+    return Task(f"200 starts on {name}", rows, one, starts, bounds=Bounds(0, 1), turns=turns)
 
 
 def curve_fits(jac, count=10_000, seed=0):
@@ -91,11 +116,11 @@ def curve_fits(jac, count=10_000, seed=0):
     return Task(name, rows, one, np.tile([1.0, 1.0, 0.0], (count, 1)), jac)
 
 
-def in_a_loop(task, method="L-BFGS-B"):
+def in_a_loop(task):
     """The final values, and the calls."""
     values, calls = [], 0
     for index, x0 in enumerate(task.starts):
-        result = minimize(task.one, x0, index, method, task.jac, bounds=task.bounds)
+        result = minimize(task.one, x0, index, "L-BFGS-B", task.jac, bounds=task.bounds)
         values.append(result.fun)
         calls += result.nfev
     return np.array(values), calls
@@ -146,10 +171,10 @@ def equal_alone(task):
 
 
 def many(folder):
-    tasks = [acquisition(6, 60), acquisition(2, 20), acquisition(20, 200), curve_fits(True), curve_fits(False)]
+    tasks = [botorch_acquisition(), *map(acquisition, (2, 6, 20), (20, 60, 200)), *map(curve_fits, (True, False))]
     header = ["Task", "`minimize_many`", "Loop", "Times as fast", "Calls: ours / loop", "Ends lower: ours / loop"]
-    equal = sum(equal_alone(curve_fits(jac, 500)) for jac in (True, False))
+    equal = sum(equal_alone(curve_fits(jac, 200)) for jac in (True, False))
     return (
         table(header, map(race, tasks))
-        + f"\nOf 1,000 such fits, half of them with a gradient, {equal:,} equal their runs alone bit for bit.\n"
+        + f"\nOf 400 such fits, half of them with a gradient, {equal:,} equal their runs alone bit for bit.\n"
     )
