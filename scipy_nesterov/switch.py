@@ -119,14 +119,12 @@ class Switch:
         **options: Any,
     ) -> OptimizeResult:
         """Takes what SciPy hands to L-BFGS-B, and returns what it expects back."""
+        options = _translated(options)
         if isinstance(jac, str):
             options.pop("eps", None)  # L-BFGS-B ignores it beside a named scheme
             options["diff"], jac = jac, None
         if callback is not None:
             options["callback"] = _relay(callback)
-        # `minimize` copies `tol` into both. One that asks for accuracy would, as an `ftol`, ask to stop early.
-        if (gtol := options.get("gtol")) is not None and options.get("ftol") == gtol <= GTOL:
-            del options["ftol"]
         unwanted = self._lacking | ({"gtol", "ftol"} if "tol" in self.overrides else set())
         options = {name: value for name, value in options.items() if name not in unwanted}
         problem = {"args": () if args is None else tuple(args), "jac": jac, "bounds": bounds}
@@ -141,6 +139,16 @@ class Switch:
         parameters = inspect.signature(self.method).parameters
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
         return set() if takes_any else {"maxcor", "maxls"} - parameters.keys()
+
+
+def _translated(options: dict[str, Any]) -> dict[str, Any]:
+    """The options with which our methods do what these ask of L-BFGS-B."""
+    # It looks at its budgets only after an iteration, so it never does less than one.
+    options = options | {name: 1 for name in ("maxiter", "maxfun") if options.get(name) == 0}
+    # `minimize` copies `tol` into both. One that asks for accuracy would, as an `ftol`, ask to stop early.
+    if (gtol := options.get("gtol")) is not None and options.get("ftol") == gtol <= GTOL:
+        del options["ftol"]
+    return options
 
 
 def _relay(callback: Any) -> Callable[[OptimizeResult], None]:
