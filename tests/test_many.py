@@ -114,7 +114,8 @@ def test_probes_share_a_call():
 
 def test_a_separate_gradient_keeps_the_runs_in_step():
     log = []
-    result = minimize_many(spy(values, log), STARTS, jac=gradients)
+    result = minimize_many(spy(values, log), STARTS, jac=gradients, variant="paper")
+    assert np.any(result.ngev < result.nfev)
     assert len(log) == result.nfev.max()
 
 
@@ -155,13 +156,16 @@ def test_shaped_and_complex_starts(targets):
 
 
 @pytest.mark.parametrize("jac", [True, False])
-def test_buffers_may_be_reused_and_arguments_overwritten(jac):
-    f, g, starts = np.empty(4), np.empty((4, 3)), STARTS.copy()
+def test_buffers_may_be_reused_and_arguments_overwritten_even_in_a_call_that_is_split(jac):
+    f, g, starts = np.empty(16), np.empty((16, 3)), STARTS.copy()
 
     def fun(x, which):
         count = len(x)
         f[:count], g[:count] = both(x, which)
+        is_too_large = len(set(which)) > 2
         x[:], which[:], starts[:] = np.nan, 0, 0
+        if is_too_large:
+            raise MemoryError
         return (f[:count], g[:count]) if jac else f[:count]
 
     assert_as_alone(minimize_many(fun, starts, jac=jac, max_rows=4), fun=both if jac else values, jac=jac)
@@ -196,15 +200,6 @@ def test_an_exception_ends_only_the_problems_that_raise_it(way):
     assert result.message[1].endswith("`fun` raised LinAlgError: not positive definite")
     assert_array_equal(result.x[1], STARTS[1])
     assert result.fun[4] == values(result.x, range(K))[4] < values(STARTS, range(K))[4]
-
-
-def test_a_call_that_is_too_large_is_split():
-    def fun(x, which):
-        if len(x) > 2:
-            raise MemoryError
-        return both(x, which)
-
-    assert_as_alone(minimize_many(fun, STARTS, jac=True), fun=both, jac=True)
 
 
 def test_a_function_that_never_works_raises():
@@ -308,6 +303,13 @@ def test_memory_is_bounded_however_many_problems(monkeypatch):
 def test_memory_is_bounded_however_many_probes(monkeypatch):
     monkeypatch.setattr(module, "IN_A_CALL", 2**14)
     assert peak(2, 1000) < 8 * 1000**2 / 2
+
+
+def test_a_run_gets_through_its_probes_before_others_prepare_theirs():
+    log = []
+    minimize_many(spy(values, log), STARTS[:2], max_rows=2, maxiter=0)
+    probes = np.concatenate([which for _, which in log[1:]])
+    assert probes[0] == probes[1] == probes[2] != probes[-1]
 
 
 def test_the_progress_bar_in_a_log_starts_no_thread_and_takes_no_lock():
