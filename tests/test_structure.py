@@ -449,6 +449,8 @@ def test_a_run_can_go_on_under_another_preconditioner(before, after, nit):
     first = run(CHAIN, preconditioner=SETTINGS[before], maxiter=nit)
     result = run(CHAIN, preconditioner=SETTINGS[after], resume=first, maxiter=nit + 6)
     assert result.fun <= first.fun and result.nfev - first.nfev < 15
+    if not isinstance(SETTINGS[after], str):
+        assert result.fun == pytest.approx(MINIMUM, rel=1e-3)
     assert after == "auto" or not structure(result)[0]
 
 

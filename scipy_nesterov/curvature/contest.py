@@ -16,7 +16,7 @@ from scipy_nesterov.curvature.cosine import Cosine, Sine
 from scipy_nesterov.curvature.diagonal import Diagonal
 from scipy_nesterov.curvature.kronecker import Kronecker
 from scipy_nesterov.curvature.model import Measured, Model, Pairs, Shape, pack, unpack
-from scipy_nesterov.curvature.shapes import Echoes, is_local, matrix
+from scipy_nesterov.curvature.shapes import Echoes, matrix
 from scipy_nesterov.vectors import Vector
 
 Newest: TypeAlias = Callable[[int], tuple[Pairs, Pairs]]  # up to so many of the stored pairs, oldest first
@@ -30,7 +30,7 @@ FORGETTING = 0.25
 FEWEST, FEWEST_IN_SHAPES = 128, 32  # variables, for structure to be worth its time
 # Numbers of pairs.
 GUESSES, MATRIX_GUESSES = (1, 3, 8, 24, 64, 256), (1, 8, 64)
-REPLAY, TRIAL, PATIENCE = 3, 8, 64
+REPLAY, TRIAL = 3, 8
 SETTLING, LONGEST_STRIDE = 20, 6  # a leader learns from every pair at first, and then ever less often
 
 
@@ -97,6 +97,9 @@ class Contest:
         def stays(place: int, rival: Rival) -> bool:
             allowance = HANDICAP * (1 - max(rival.lessons, min(self.pairs, TRIAL - 1)) / TRIAL)
             near = rival.score > max(TAKES_OVER - allowance, ranked[0].score - HANDICAP)
+            # Factors for the true shapes start far behind, and often win in the end.
+            if self._shapes and isinstance(rival.model, Kronecker) and rival.lessons < TRIAL:
+                return rival.score > -math.inf
             return rival.leads or (near and (rival.lessons < 2 or not place or rival.lessons + 2 * place <= TRIAL))
 
         ranked = sorted(self.rivals, key=standing, reverse=True)
@@ -111,8 +114,6 @@ class Contest:
             return []
         units = self._diagonal.units()
         pair = pair if units is None else pair * [1 / units, units]
-        if REPLAY < self.pairs < PATIENCE and is_local(pair[0]):  # a travelling front flatters every model
-            return []
         echoes, given = Echoes(pair), self._shapes
         if given:
             grids = [given] if len(given) <= 4 and echoes.grids() else []

@@ -51,11 +51,8 @@ class Echoes:
             strides = [first]
             while len(strides) < 3 and (further := self._strides(strides[-1], 2 * self._least)):
                 strides.append(further[0])
-            for count in range(len(strides), max(len(strides) - 2, 0), -1):  # the last axis found may be spurious
-                found.append(tuple(a // b for a, b in pairwise([self._size, *strides[count - 1 :: -1], 1])))
-        if self.likeness(1) > self._least / 2:  # a rough line can pass for a few channels
-            found.insert(1 if found and found[0][1:] <= (5,) else len(found), (self._size,))
-        return found[:3]
+            found.append(tuple(a // b for a, b in pairwise([self._size, *reversed(strides), 1])))
+        return [*found, (self._size,)] if self.likeness(1) > self._least / 2 else found
 
     def _lags(self, stride: int) -> NDArray[np.intp]:
         lags = _divisors(self._size)
@@ -72,12 +69,6 @@ class Echoes:
         echo = np.where((lags > (4 if stride == 1 else 7) * stride) | channels, echo, 0.0).max(axis=0, initial=0)
         # The ends of rows echo at every multiple of their length, so the shortest of equals is the best.
         return [int(lags[k]) for k in np.argsort(-echo / lags**0.1) if echo[k] > least]
-
-
-def is_local(vector: Pairs) -> bool:
-    """Whether a hundredth of the variables hold most of the vector."""
-    squares = np.square(vector / abs(vector).max())
-    return bool(squares.sum() ** 2 < 0.01 * len(vector) * np.square(squares).sum())
 
 
 def matrix(vector: Pairs) -> Shape | None:
