@@ -89,7 +89,7 @@ def multistart(name, loss, size, turns):
     return Task(f"200 starts on {name}", rows, one, starts, bounds=Bounds(0, 1), turns=turns)
 
 
-def curve_fits(jac, count=10_000, seed=0):
+def curve_fits(jac, count, seed=0):
     """a · exp(−bt) + c, to 40 noisy samples. The same code serves one vector and a stack of them."""
     rng, t = np.random.default_rng(seed), np.linspace(0, 4, 40)
     a, b, c = rng.uniform([1, 0.5, -1], [5, 3, 1], (count, 3)).T[..., None]
@@ -171,7 +171,8 @@ def equal_alone(task):
 
 
 def many(folder):
-    tasks = [botorch_acquisition(), *map(acquisition, (2, 6, 20), (20, 60, 200)), *map(curve_fits, (True, False))]
+    tasks = [botorch_acquisition(), *map(acquisition, (2, 6, 20), (20, 60, 200))]
+    tasks += [curve_fits(True, 10_000), curve_fits(False, 2000)]
     header = ["Task", "`minimize_many`", "Loop", "Times as fast", "Calls: ours / loop", "Ends lower: ours / loop"]
     equal = sum(equal_alone(curve_fits(jac, 200)) for jac in (True, False))
     return (
