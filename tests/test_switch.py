@@ -321,6 +321,7 @@ def test_it_can_be_left_in_another_context():
     assert not context.run(is_switched)
 
 
+@pytest.mark.filterwarnings("ignore:Passing several requirements")  # the newest NumPy, about statsmodels
 def test_the_manuals_recipes_reach_our_solver(objectives):
     """With the package's gradient, wherever it has one that it trusts."""
     page = (Path(__file__).parents[1] / "docs" / "other-packages.md").read_text("utf-8")

@@ -95,8 +95,7 @@ def statsmodels_table():
                 name,
                 len(runs),
                 "{:.0f} / {:.0f}".format(*converged.sum(axis=1)),
-                f"{np.sum(gains > SAME)}, by up to {max(gains.max(), 0):.3g}",
-                f"{np.sum(gains < -SAME)}, by up to {max(-gains.min(), 0):.3g}",
+                *(f"{np.sum(by > SAME)}, by up to {by.max():.2g}" if by.max() > SAME else 0 for by in (gains, -gains)),
                 "{:.1f} / {:.1f}".format(*seconds.sum(axis=1)),
             ]
         )
@@ -119,7 +118,8 @@ def scikit_learn_fits():
     yield "Logistic, digits, raw", *logistic(*digits, max_iter=10_000)
     x, y = datasets.make_classification(50_000, 200, n_informative=50, n_redundant=50, n_classes=4, random_state=0)
     yield "Logistic, 50,000 × 200, scaled", *logistic(scale(x), y, max_iter=10_000)
-    yield "Logistic, 50,000 × 200, mixed units", *logistic(x * np.logspace(-1, 0.5, 200), y, max_iter=10_000)
+    x, y = x[:10_000] * np.logspace(-1, 0.5, 200), y[:10_000]
+    yield "Logistic, 10,000 × 200, mixed units", *logistic(x, y, max_iter=10_000)
 
     visits = sm.datasets.randhie.load_pandas()
     x, y = visits.exog.to_numpy(), visits.endog.to_numpy()
