@@ -89,6 +89,13 @@ def test_who_leads(advantages, leads, stays):
     assert (bool(contest.leader), bool(contest.rivals)) == (leads, stays)
 
 
+def test_an_overflow_during_a_replay_is_final():
+    contest, rival, exact = contest_of(pairs=0), Rival(scripted(0, math.nan, 5)), np.full((1, 4), 0.5)
+    for _ in range(3):
+        contest._teach(rival, exact, exact)
+    assert rival.score == -math.inf
+
+
 def test_factors_for_given_shapes_serve_their_whole_trial():
     slow, poor = (0, -1.5, -0.5, 1, 3), scripted(0, -1, kind=Kronecker)
     assert contest_of(scripted(*slow, kind=Kronecker), pairs=8, shapes=[(2, 2)]).leader
@@ -174,6 +181,12 @@ def test_the_shortest_of_equal_echoes_is_the_row():
     assert Echoes(np.array([ends, ends])).grids()[0] == (30, 40)
 
 
+def test_equal_rows_are_no_volume():
+    for seed in range(10):
+        rows = np.tile(gaussian_filter(noise(2, 20, seed=seed), (0, 1)), 96)
+        assert max(map(len, Echoes(rows).grids())) <= 2
+
+
 def test_a_faint_echo_is_no_shape():
     assert not Echoes(noise(2, 30_000) + 0.06 * np.roll(noise(2, 30_000), 150, axis=1)).grids()
 
@@ -200,10 +213,12 @@ def test_cosines_work_beyond_the_range_of_float32(unit):
 
 
 @pytest.mark.parametrize("kind", [Cosine, Kronecker])
-def test_a_pair_that_overflows_leaves_a_model_as_it_was(kind):
-    (s, y), model = smooth_pair(20, 26), kind([(20, 26)])
+@pytest.mark.parametrize("shapes", [[(20, 26)], [(519,), (1,)]])
+def test_a_pair_that_overflows_leaves_a_model_as_it_was(kind, shapes):
+    (s, y), model = smooth_pair(20, 26), kind(shapes)
     model.learn(s[None], y[None], True)
     before = model.apply(y)
+    assert np.isfinite(before).all()
     assert model.learn(1e-170 * s[None], 1e170 * y[None], True) == math.inf
     assert_array_equal(model.apply(y), before)
 
@@ -237,6 +252,12 @@ def test_a_scaling_is_learned_only_by_a_leader_and_is_smooth_along_a_line():
     assert np.all((scaling := model.parameters[1]) == 1)
     model.learn(s[None], y[None], leads=True)
     assert 0 < abs(np.diff(np.log(scaling))).max() < 0.01
+
+
+def test_the_scaling_is_left_alone_where_little_has_moved():
+    s, model = smooth_pair(1000)[0] * np.where(np.arange(1000) < 500, 1.0, 1e-3), Cosine([(1000,)])
+    model.learn(*pair(s, s * np.where(np.arange(1000) < 500, 1.0, 50.0))[:, None], leads=True)
+    assert model.parameters[1][-200:].min() > 0.9 * np.median(model.parameters[1][:400])
 
 
 def test_frequencies_that_no_step_has_reached_keep_their_weight():
@@ -278,12 +299,12 @@ def test_a_singular_model_withdraws():
     assert measured.learn(*kronecker_pairs(1), True) == kronecker.learn(*kronecker_pairs(1), True) == math.inf
 
 
-def test_kronecker_factors_stay_finite_when_they_span_many_decades():
-    model, rotation = Kronecker([(12, 5)]), np.linalg.qr(noise(12, 12))[0]
-    hessian = np.kron(rotation * np.logspace(0, 11, 12) @ rotation.T, np.eye(5))
-    for s in noise(150, 60):
-        model.learn(*pair(s, hessian @ s)[:, None], True)
-    assert np.isfinite(model.apply(np.ones(60))).all()
+def test_kronecker_factors_stay_finite_when_rounding_leaves_a_sum_indefinite():
+    model, s = Kronecker([(6, 5)]), np.eye(30)[:1]
+    model.learn(s, s, True)
+    model.workings[2][0, -1, -1] = -1e3
+    model.learn(s, s, True)
+    assert 0 < model.weigh(np.ones(30)) < math.inf
 
 
 # The diagonal

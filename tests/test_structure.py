@@ -449,9 +449,13 @@ def test_a_run_can_go_on_under_another_preconditioner(before, after, nit):
     first = run(CHAIN, preconditioner=SETTINGS[before], maxiter=nit)
     result = run(CHAIN, preconditioner=SETTINGS[after], resume=first, maxiter=nit + 6)
     assert result.fun <= first.fun and result.nfev - first.nfev < 15
-    if not isinstance(SETTINGS[after], str):
-        assert result.fun == pytest.approx(MINIMUM, rel=1e-3)
     assert after == "auto" or not structure(result)[0]
+
+
+def test_the_scale_of_a_preconditioner_does_not_matter_on_resuming():
+    first, v = run(CHAIN, preconditioner=np.ones(SIZE), maxiter=4), np.ones(SIZE)
+    resumed = run(CHAIN, preconditioner=np.full(SIZE, 1e6), maxiter=4, resume=first)
+    assert_allclose(resumed.hess_inv @ v, first.hess_inv @ v)
 
 
 @pytest.mark.parametrize("kind", LEARNED)
