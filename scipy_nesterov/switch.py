@@ -18,6 +18,7 @@ import scipy.optimize
 from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult
 
+from scipy_nesterov.control.measured import TIGHT_FTOL
 from scipy_nesterov.control.stopping import GTOL
 from scipy_nesterov.methods.quasi_newton import lmoq
 from scipy_nesterov.stops import NO_PROGRESS
@@ -126,9 +127,12 @@ class Switch:
         if callback is not None:
             options["callback"] = _relay(callback)
         unwanted = self._lacking | ({"gtol", "ftol"} if "tol" in self.overrides else set())
-        options = {name: value for name, value in options.items() if name not in unwanted}
+        options = {name: value for name, value in options.items() if name not in unwanted} | self.overrides
+        if (options.get("gtol") or 0.0) > GTOL:
+            # Where that cannot be met, the caller counts on L-BFGS-B's `ftol`. This one waits for the default rule.
+            options.setdefault("ftol", TIGHT_FTOL)
         problem = {"args": () if args is None else tuple(args), "jac": jac, "bounds": bounds}
-        result = self.method(fun, np.ravel(x0), **problem | options | self.overrides)
+        result = self.method(fun, np.ravel(x0), **problem | options)
         result.status = min(result.status, NO_PROGRESS)  # L-BFGS-B has one code for every other failure
         result.pop("active_mask", None)  # `minimize` may have removed fixed variables, and would not restore them here
         return result

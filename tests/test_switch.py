@@ -98,7 +98,7 @@ def test_a_scipy_without_the_private_name_is_refused(module):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"gtol": 1e-5}, {"ftol": 1e-3}, {"gtol": 1e-2, "ftol": 1e-2}, {"maxiter": 5}, {"maxfun": 9}, {"maxcor": 2}],
+    [{}, {"gtol": 1e-9}, {"ftol": 1e-3}, {"gtol": 1e-2, "ftol": 1e-2}, {"maxiter": 5}, {"maxfun": 9}, {"maxcor": 2}],
     ids=str,
 )
 def test_the_run_is_that_of_lmoq(options):
@@ -114,6 +114,18 @@ def test_a_tight_tol_does_not_stop_early():
         assert_allclose(minimize(raised, X0, jac=rosen_der, method="L-BFGS-B", tol=1e-7).x, 1, atol=1e-5)
 
 
+def test_a_loose_gtol_that_cannot_be_met_does_not_prolong_the_run():
+    def kinked(x):
+        return rosen(x) + abs(x - 0.5).sum(), rosen_der(x) + np.sign(x - 0.5)
+
+    run = partial(minimize, kinked, [2.0, 2, 2], jac=True, options={"gtol": 1e-5})
+    with replace_lbfgsb():
+        result, to_the_floor = run(method="L-BFGS-B"), run(method=lmoq)
+    assert result.success
+    assert result.nfev < to_the_floor.nfev
+    assert_allclose(result.fun, to_the_floor.fun, rtol=1e-6)
+
+
 def test_the_defaults_that_fmin_fills_in_do_not_stop_early():
     def small(x):
         return 1e-9 * rosen(x), 1e-9 * rosen_der(x)
@@ -127,7 +139,7 @@ def test_the_defaults_that_fmin_fills_in_do_not_stop_early():
     ("theirs", "ours"),
     [
         ({}, {}),
-        ({"pgtol": 1e-2}, {"gtol": 1e-2}),
+        ({"pgtol": 1e-2}, {"gtol": 1e-2, "ftol": 1e-10}),
         ({"factr": 1e13}, {"ftol": 1e13 * np.finfo(float).eps}),
         ({"m": 2, "maxiter": 7}, {"maxcor": 2, "maxiter": 7}),
         ({"epsilon": np.full(3, 1e-6)}, {"eps": 1e-6}),
