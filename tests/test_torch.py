@@ -211,11 +211,11 @@ def test_state_from_other_releases_and_from_lbfgs():
     net = network()
     train(net, optimizer := LMoQ(net.parameters(), bounds=(-1, 1)), 1)
     state, before = optimizer.state_dict(), optimizer.result.fun
-    state["state"]["run"]["solver.revision"] = -1
+    state["state"]["run"]["solver"]["revision"] = -1
     optimizer.load_state_dict(state)
     train(net, optimizer, 1)
     assert optimizer.result.fun < before
-    state["state"]["run"]["solver"] += 1
+    state["state"]["run"]["format"] += 1
     with pytest.raises(ValueError, match="Upgrade scipy_nesterov"):
         optimizer.load_state_dict(state)
 
@@ -223,6 +223,22 @@ def test_state_from_other_releases_and_from_lbfgs():
     optimizer.load_state_dict(saved_and_loaded(rival.state_dict()))
     assert train(net, optimizer, 1).abs().max() <= 1
     assert optimizer.result.nit == 3
+
+
+@pytest.mark.parametrize("method", [lmoq, bfgs, lagp])
+def test_saving_before_every_step_changes_nothing_up_to_the_verdict(method):
+    def answer(saves):
+        w = variable(3.0, -1.0, 0.0)
+        optimizer = LMoQ([w], max_iter=7, method=method)
+        for _ in range(100):
+            if saves:
+                optimizer.load_state_dict(saved_and_loaded(optimizer.state_dict()))
+            optimizer.step(closure_of(optimizer, lambda: (w[:2].cosh() * torch.tensor([1, 5])).sum()))
+            if optimizer.result.success:
+                return w.tolist(), saved_and_loaded(optimizer.state_dict())["state"][0]
+        pytest.fail("no convergence")
+
+    assert answer(saves=True) == answer(saves=False)
 
 
 def test_clearing_the_state_starts_afresh():

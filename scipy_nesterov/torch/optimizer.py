@@ -11,11 +11,9 @@ from scipy.optimize import OptimizeResult
 from torch import Tensor
 
 from scipy_nesterov.methods.quasi_newton import lmoq
-from scipy_nesterov.pickles import unpickle
 from scipy_nesterov.problem.options import check_choice, check_count, check_number
-from scipy_nesterov.stored.snapshot import FORMAT, Fields
 from scipy_nesterov.torch.loss import Loss
-from scipy_nesterov.torch.step import Step
+from scipy_nesterov.torch.step import Step, solver_state
 from scipy_nesterov.torch.variables import Variables, limits, parse_sides
 
 # As in torch.optim.LBFGS, these are kept in the parameter groups, where scripts read and change them.
@@ -156,16 +154,15 @@ class LMoQ(torch.optim.Optimizer):
         """The state as tensors, numbers and strings, which `torch.load` opens with ``weights_only=True``."""
         packed: dict[str, Any] = super().state_dict()
         if run := packed["state"].get("run"):
-            solver = {f"solver.{key}": value for key, value in run["solver"].fields().items()}
-            packed["state"]["run"] = _as_tensors(run | {"solver": FORMAT} | solver)
+            packed["state"]["run"] = _as_tensors(run)
         return packed
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Go on from a `state_dict`. One from `torch.optim.LBFGS` brings its settings, but not its curvature."""
         state, groups = dict(state_dict["state"]), self.param_groups
-        if stored := _as_arrays(state.get("run", {})):
-            solver = {key.removeprefix("solver."): stored.pop(key) for key in list(stored) if key.startswith("solver.")}
-            state["run"] = stored | {"solver": unpickle("state", stored["solver"], solver)}
+        if "run" in state:
+            state["run"] = _as_arrays(state["run"])
+            solver_state(state["run"])  # refuses what it cannot open
         super().load_state_dict(state_dict | {"state": state})
         for loaded, own in zip(self.param_groups, groups, strict=True):
             loaded |= own | loaded
@@ -174,10 +171,15 @@ class LMoQ(torch.optim.Optimizer):
         return {**super().__getstate__(), "method": self.method, "options": self.options, "result": self.result}
 
 
-def _as_tensors(fields: Fields) -> Fields:
-    plain = {key: value.item() if isinstance(value, np.generic) else value for key, value in fields.items()}
-    return {key: torch.from_numpy(np.array(v)) if isinstance(v, np.ndarray) else v for key, v in plain.items()}
+def _as_tensors(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_tensors(part) for key, part in value.items()}
+    if isinstance(value, np.ndarray):
+        return torch.from_numpy(np.array(value))
+    return value.item() if isinstance(value, np.generic) else value
 
 
-def _as_arrays(fields: Fields) -> Fields:
-    return {key: value.cpu().numpy().copy("K") if isinstance(value, Tensor) else value for key, value in fields.items()}
+def _as_arrays(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_arrays(part) for key, part in value.items()}
+    return np.array(value.cpu().numpy()) if isinstance(value, Tensor) else value

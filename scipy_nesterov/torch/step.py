@@ -10,11 +10,18 @@ from scipy.optimize import Bounds, OptimizeResult
 
 from scipy_nesterov import stops
 from scipy_nesterov.observers.callback import wants_result
-from scipy_nesterov.stored.snapshot import NOTHING, Fields
+from scipy_nesterov.pickles import unpickle
+from scipy_nesterov.stored.snapshot import FORMAT, NOTHING, Fields, Snapshot
 from scipy_nesterov.torch.loss import Loss
 from scipy_nesterov.torch.pins import RELEASED, Array, Pair, Pins
 
 TOLERANCE_CHANGE = stops.Stop(stops.CONVERGED, "CONVERGENCE: REDUCTION OF F < TOLERANCE_CHANGE")
+
+
+def solver_state(run: Fields) -> Snapshot:
+    """A run is kept as plain data, since other packages walk and copy an optimizer's state."""
+    state: Snapshot = unpickle("state", run["format"], run["solver"])
+    return state
 
 
 class Step:
@@ -51,18 +58,20 @@ class Step:
         pins = self._pins = Pins(x, g, run["idle"], run["pinned"]) if run and (goes_on or keeps_pins) else Pins(x, g)
         done, resume = 0, None
         if run and goes_on:  # from the last iterate, which need not be the best
-            core, resume = run["solver"].core, OptimizeResult(state=run["solver"])
+            resume = OptimizeResult(state=solver_state(run))
+            core = resume.state.core
             start, done = core["point.x"].astype(x.dtype), core["nit"]
             f, g = type(f)(core["point.f"]), core["point.jac"]
         elif run:
-            resume = OptimizeResult(state=run["solver"].at(x.astype(float)))
+            resume = OptimizeResult(state=solver_state(run).at(x.astype(float)))
         self._known: Pair | None = f, g
 
         result = self._method(self._objective, start, jac=True, resume=resume, **self._method_options(done))
         result.x = pins.hold(result.x)
         loss.move_to(result.x, result.jac)
         f = math.nan if result.message == RELEASED.message else result.fun
-        left = {"layout": loss.variables.layout, "solver": result.state, "idle": pins.idle, "pinned": pins.pinned}
+        left = {"layout": loss.variables.layout, "idle": pins.idle, "pinned": pins.pinned}
+        left |= {"format": FORMAT, "solver": result.state.fields()}
         return result, left | self._problem(loss.variables.read(), f, result.jac.astype(x.dtype))
 
     def _problem(self, x: Array, f: float, g: Array) -> Fields:
