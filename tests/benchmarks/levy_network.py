@@ -11,14 +11,14 @@ from workloads import ending_at
 from scipy_nesterov import lmoq
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
-TRIALS, BUDGET = 25, 2000
+BUDGET = 2000
 
 
 def levy(folder):
     """The calls that `lmoq` takes to the error that L-BFGS-B has after 10,000, on the 5-50-1 network.
 
-    That error is the mean of the 50 trials in docs/results/levy.md, and the trials here have the first 25 of their
-    starting weights. Each has at most 2,000 calls.
+    That error is the mean of the 50 trials in docs/results/levy.md, and the trials here have the first of their
+    starting weights: 25 when told the shapes, and 9 when not. Each has at most 2,000 calls.
     """
     sys.path.append(str(DOCS / "examples"))
     example = runpy.run_path(str(DOCS / "examples" / "levy.py"))
@@ -26,15 +26,15 @@ def levy(folder):
     goal = float(next(line for line in lines if example["PEER"] in line).split("|")[2].split("±")[0])
     network = example["Network"](5000)
 
-    def calls(seed, options):
+    def calls(seed, shapes):
         start = example["starting_weights"](seed)
         problem = ending_at(goal, Problem("Levy", lambda w: (network.error(w), network.gradient(w)), start))
-        return calls_to(descend(unstopped(lmoq, **options), problem, BUDGET, flat=0)[0], goal)
+        return calls_to(descend(unstopped(lmoq, shapes=shapes), problem, BUDGET, flat=0)[0], goal)
 
     rows = []
-    for name, options in (("told its shapes", {"shapes": example["SHAPES"]}), ("from the flat vector", {})):
-        counts = np.array([calls(seed, options) for seed in range(TRIALS)])
+    for name, trials, shapes in (("told its shapes", 25, example["SHAPES"]), ("from the flat vector", 9, None)):
+        counts = np.array([calls(seed, shapes) for seed in range(trials)])
         low, median, high = np.percentile(counts, [25, 50, 75], method="nearest")
         figures = (text.replace("inf", f"over {BUDGET:,}") for text in (f"{median:,.0f}", f"{low:,.0f} to {high:,.0f}"))
-        rows.append([f"`lmoq`, {name}", *figures, f"{np.isfinite(counts).sum()} of {TRIALS}"])
+        rows.append([f"`lmoq`, {name}", *figures, f"{np.isfinite(counts).sum()} of {trials}"])
     return table(["Solver", f"Median calls to an error of {goal:g}", "Quartiles", "Trials that reach it"], rows)
