@@ -52,6 +52,8 @@ EDGE = Stop(
     "ABNORMAL: STALLED AT THE EDGE OF THE DOMAIN. Just downhill of x, f jumps or is not finite. State the domain with "
     "`bounds`, or change variables.",
 )
+UNBOUNDED = "ABNORMAL: F APPEARS TO BE UNBOUNDED BELOW."
+_KINKED, _INEXACT = f"f is not quadratic here, and may have a kink. {_SPLIT}", "The gradient is slightly inexact."
 MOST_NAMED = 10
 
 
@@ -65,8 +67,8 @@ def converged(undetermined: Sequence[int] = (), noise: float = 0.0, kink: bool =
     if noise:
         stop = stop.plus(f"f has noise or jumps of about {noise:.0e}. The usual cause is an inner solver's tolerance.")
     if kink:
-        stop = stop.plus(f"f is not quadratic here, and may have a kink. {_SPLIT}")
-    return stop.plus("The gradient is slightly inexact.") if inexact else stop
+        stop = stop.plus(_KINKED)
+    return stop.plus(_INEXACT) if inexact else stop
 
 
 def retitled(success: Stop, title: Stop) -> Stop:
@@ -94,8 +96,8 @@ def not_finite(f: float) -> Stop:
 def unbounded(f: float, reach: float) -> Stop:
     return Stop(
         NO_PROGRESS,
-        f"ABNORMAL: F APPEARS TO BE UNBOUNDED BELOW. It is still falling at {f:.3g}, with |x| at {reach:.1e}. Check "
-        "its sign, or add bounds or a penalty.",
+        f"{UNBOUNDED} It is still falling at {f:.3g}, with |x| at {reach:.1e}. Check its sign, or add bounds or a "
+        "penalty.",
     )
 
 
@@ -127,4 +129,33 @@ def not_a_lower_bound(f_star: float, f: float) -> Stop:
     return Stop(
         NO_PROGRESS,
         f"ABNORMAL: F_STAR IS NOT A LOWER BOUND. A batch's loss is {f:.6g}, below `f_star`={f_star:g}. Lower `f_star`.",
+    )
+
+
+def of_lagrangian(stop: Stop) -> Stop:
+    """A subproblem's verdict, as the whole run's. Penalties and differences are the usual cause of two of its notes."""
+    if stop.status != CONVERGED:
+        return stop.plus("Here f includes the constraints, so the cause may be in one of them or in its Jacobian.")
+    message = stop.message.replace(f" {_KINKED}", "").replace(f" {_INEXACT}", "")
+    return Stop(CONVERGED, message).plus("The constraints are met.")
+
+
+def constraint_not_finite(name: str) -> Stop:
+    return Stop(NOT_FINITE, f"ABNORMAL: NOT FINITE AT THE START. Start inside the domain of {name}.")
+
+
+def infeasible(worst: str, violation: float) -> Stop:
+    return Stop(
+        NO_PROGRESS,
+        f"ABNORMAL: THE CONSTRAINTS CANNOT BE MET. The worst is {worst}, off by {violation:.3g}, and no step lessens "
+        "the violation. Check their signs, and that they agree with each other and with `bounds`. If they are not "
+        "linear, try another `x0`.",
+    )
+
+
+def unsettled(worst: str, violation: float) -> Stop:
+    return Stop(
+        NO_PROGRESS,
+        f"ABNORMAL: THE MULTIPLIERS DO NOT SETTLE. The worst constraint is {worst}, off by {violation:.3g}. One may "
+        "be noisy, or have a wrong Jacobian, or one that vanishes at the answer.",
     )

@@ -10,14 +10,15 @@ from typing import ParamSpec, TypeVar, cast
 import numpy as np
 from scipy.optimize import OptimizeResult, OptimizeWarning
 
+from scipy_nesterov.constraints.outer import ConstrainedRun
 from scipy_nesterov.methods.shaped import flattened, layout_of
 from scipy_nesterov.observers.callback import notifier
 from scipy_nesterov.observers.checkpoint import Checkpoint, reserve
 from scipy_nesterov.observers.progress import Progress, summary
 from scipy_nesterov.problem.options import Options, unknown_option_message
 from scipy_nesterov.run.driver import Observer, solve
-from scipy_nesterov.run.resume import find_snapshot
-from scipy_nesterov.run.run import Run
+from scipy_nesterov.run.resume import find_snapshot, take_snapshot
+from scipy_nesterov.run.run import Observed, Run
 
 Arguments = ParamSpec("Arguments")
 AnyOptions = TypeVar("AnyOptions", bound=Options)
@@ -28,8 +29,8 @@ Returns
 OptimizeResult
     ``x``, with its ``fun``, ``jac`` and ``active_mask``; the counts ``nit``, ``nfev`` and ``ngev`` (also as
     ``njev``); ``success``, ``message`` and ``status`` (0 converged, 1 a budget ran out, 2 no progress is possible,
-    3 not finite at the start, 99 stopped by the callback); ``state``, for `resume`; and from quasi-Newton methods
-    ``hess_inv``.
+    3 not finite at the start, 99 stopped by the callback); ``state``, for `resume`; from quasi-Newton methods
+    ``hess_inv``; and under constraints ``maxcv`` and ``multipliers``.
 """
 
 
@@ -66,21 +67,24 @@ def _solve(recipe: Callable[[AnyOptions], Run], options: AnyOptions) -> Optimize
     with ExitStack() as resources:
         path = reserve(options, resources)
         snapshot = find_snapshot(name, options)
-        run = recipe(options)
-        run.method = name
+        plain = recipe(options)
+        plain.method = name
+        outer = ConstrainedRun(recipe, options, plain) if options.constraints else None
+        run: Observed = outer or plain
         observers: list[Observer] = []
         if path:
-            observers.append(resources.enter_context(Checkpoint(run, path)).update)
+            state = outer.snapshot if outer else functools.partial(take_snapshot, plain)
+            observers.append(resources.enter_context(Checkpoint(run, state, path)).update)
         if options.displays:
             observers.append(resources.enter_context(Progress(run)).update)
-        if run.keeps_iterates:
+        if plain.keeps_iterates:
             observers.append(lambda: iterates.append(run.point.x.copy()))
         if options.callback is not None:
             observers.append(notifier(run, options.callback))
         run.objective.open(resources)
         with np.errstate(all="ignore"):  # trial points may overflow, and every figure that matters is checked for it
-            result = solve(run, options, snapshot, observers)
-    if run.keeps_iterates:
+            result = outer.solve(snapshot, observers) if outer else solve(plain, options, snapshot, observers)
+    if plain.keeps_iterates:
         result.allvecs = iterates
     if options.displays:
         print(summary(run, result))

@@ -95,6 +95,10 @@ class LagpOptions(BetaOptions):
         if self.f_star is None and self.as_published:
             raise ValueError("The paper variant requires `f_star`, the minimum value. The default variant does not.")
 
+    def for_subproblem(self, **changes: Any) -> Options:
+        """The minimum of f under the constraints is not that of a subproblem."""
+        return super().for_subproblem(f_star=None, **changes)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SlagpOptions(BetaOptions):
@@ -125,6 +129,8 @@ class SlagpOptions(BetaOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.constraints:
+            raise ValueError("`slagp` takes no `constraints`, only `bounds`. Use `lmoq` on the whole sum.")
         if self.n_samples is None:
             raise ValueError(
                 "`slagp` requires `n_samples`. It calls fun(x, batch, *args) and jac(x, batch, *args) for the mean "

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import Bounds, OptimizeResult
+from scipy.sparse import issparse
 from scipy.sparse.linalg import aslinearoperator
 
+from scipy_nesterov.constraints.forms import Constraint, parse_constraints
 from scipy_nesterov.observers.callback import wants_result
 from scipy_nesterov.problem.objective import unmemoized
 from scipy_nesterov.problem.options import parse_shapes
@@ -62,6 +64,13 @@ class Layout:
         value, gradient = as_pair(fun(self.shaped(x), *args))
         return self._real(value), None if gradient is None else self.flat(gradient)
 
+    def jacobian(self, jac: Callable[..., Any], x: NDArray[Any], *args: Any) -> Any:
+        """Each row may be flat, or have the shape of x."""
+        rows = jac(self.shaped(x), *args)
+        if rows is None or issparse(rows) or (array := as_array(rows)).shape[-len(self.shape) :] != self.shape:
+            return rows
+        return array.reshape(-1, self.size)
+
     def result(self, flat: OptimizeResult) -> OptimizeResult:
         result = OptimizeResult(flat, x=self.shaped(flat.x), jac=self.shaped(flat.jac))
         if "active_mask" in flat:
@@ -108,6 +117,7 @@ def flattened(layout: Layout, arguments: dict[str, Any], takes_shapes: bool) -> 
         raise ValueError("diff='cs' needs real variables, but `x0` is complex.")
     if (bounds := arguments.get("bounds")) is not None:
         flat["bounds"] = _bounds(layout, bounds)
+    flat["constraints"] = [_constraint(layout, each) for each in parse_constraints(arguments.get("constraints"))]
     for name in ("eps", "finite_diff_rel_step", "max_step"):
         if arguments.get(name) is not None:
             flat[name] = layout.for_each(name, arguments[name])
@@ -135,6 +145,18 @@ def _bounds(layout: Layout, bounds: Any) -> Any:
         return Bounds(layout.for_each("bounds", bounds.lb), layout.for_each("bounds", bounds.ub))
     pairs = bounds if isinstance(bounds, np.ndarray) else np.array(list(bounds), object)
     return pairs.reshape(-1, 2) if pairs.shape == (*layout.shape, 2) else pairs
+
+
+def _constraint(layout: Layout, given: Constraint) -> Constraint:
+    if layout.is_complex:
+        raise ValueError("`constraints` need real variables, but `x0` is complex. Stack its real and imaginary parts.")
+    steps = given.relative_step
+    return replace(
+        given,
+        fun=given.fun and partial(layout.value, given.fun),
+        jac=given.jac and partial(layout.jacobian, given.jac),
+        relative_step=None if steps is None else layout.for_each("finite_diff_rel_step", steps),
+    )
 
 
 def _preconditioner(layout: Layout, given: Any) -> Any:

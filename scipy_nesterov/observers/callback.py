@@ -8,7 +8,7 @@ from typing import Any
 from scipy.optimize import OptimizeResult
 
 from scipy_nesterov import stops
-from scipy_nesterov.run.run import Run
+from scipy_nesterov.run.run import Observed
 
 # From Python 3.14 a signature evaluates annotations, whose names may have been imported only for type checking.
 UNEVALUATED: dict[str, Any] = {}
@@ -18,7 +18,7 @@ if sys.version_info >= (3, 14):
     UNEVALUATED["annotation_format"] = Format.FORWARDREF
 
 
-def notifier(run: Run, callback: Callable[..., object]) -> Callable[[], None]:
+def notifier(run: Observed, callback: Callable[..., object]) -> Callable[[], None]:
     """An observer, which passes over the start."""
     takes_result, begun = wants_result(callback), False
 
@@ -27,6 +27,8 @@ def notifier(run: Run, callback: Callable[..., object]) -> Callable[[], None]:
         if takes_result:
             counts = {"nit": run.nit, "nfev": run.objective.nfev, "ngev": run.objective.ngev}
             so_far = OptimizeResult(x=point.x.copy(), fun=point.f, jac=point.reported_gradient(), **counts)
+            if run.maxcv is not None:
+                so_far.maxcv = run.maxcv
             callback(intermediate_result=so_far)
         else:
             callback(point.x.copy())

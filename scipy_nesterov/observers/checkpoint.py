@@ -4,15 +4,16 @@ import signal
 import threading
 import time
 import warnings
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from scipy_nesterov.problem.options import Options
-from scipy_nesterov.run.resume import take_snapshot
-from scipy_nesterov.run.run import Run
+from scipy_nesterov.run.run import Observed
 from scipy_nesterov.stored import archive
+from scipy_nesterov.stored.snapshot import Snapshot
 
 WORK_PER_SAVE = 100  # the run works this many times as long as a save took, before the next one
 
@@ -31,8 +32,8 @@ def reserve(options: Options, resources: ExitStack) -> Path | None:
 
 
 class Checkpoint:
-    def __init__(self, run: Run, path: Path) -> None:
-        self._run, self._path = run, path
+    def __init__(self, run: Observed, snapshot: Callable[[], Snapshot], path: Path) -> None:
+        self._run, self._snapshot, self._path = run, snapshot, path
         self._due = 0.0
         self._begun = self._interrupted = False
         self._handler: Any = None
@@ -70,7 +71,7 @@ class Checkpoint:
     def _save(self) -> None:
         began = time.perf_counter()
         try:
-            archive.save(take_snapshot(self._run), self._path)
+            archive.save(self._snapshot(), self._path)
         except OSError as error:
             warnings.warn(f"The checkpoint {self._path} could not be saved: {error}", RuntimeWarning, stacklevel=2)
         now = time.perf_counter()

@@ -8,8 +8,8 @@ import math
 import numbers
 import operator
 import os
-from collections.abc import Callable, Collection, Sized
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -49,8 +49,9 @@ class Options:
         Accepted and ignored.
     bounds : sequence of (min, max) pairs, or `~scipy.optimize.Bounds`, optional
         None in a pair means no bound. `fun` is never called outside the box.
-    constraints : optional
-        Must be empty.
+    constraints : dict, `~scipy.optimize.LinearConstraint`, `~scipy.optimize.NonlinearConstraint`, or a list, optional
+        As SLSQP and trust-constr take them. They hold at the answer, and not at every call. Not for `slagp` or the
+        paper variants.
     callback : callable, optional
         ``callback(x)`` or ``callback(intermediate_result)``, called after each iteration. It may raise
         `StopIteration` to end the run.
@@ -122,8 +123,9 @@ class Options:
             raise TypeError(f"`callback` must be callable, not {self.callback!r}.")
         if isinstance(self.jac, str):
             raise ValueError(f"`jac` must be a callable or a bool. For differences, pass diff={self.jac!r}.")
-        if self.constraints is not None and (not isinstance(self.constraints, Sized) or len(self.constraints)):
-            raise ValueError("`constraints` are not supported, only `bounds`. Use method='SLSQP' or 'trust-constr'.")
+        object.__setattr__(self, "constraints", listed(self.constraints))
+        if self.constraints and self.as_published:
+            raise ValueError("The paper variant takes no `constraints`. The default variant does.")
         if not (self.checkpoint in (None, False) or isinstance(self.checkpoint, str | os.PathLike)):
             raise TypeError(f"`checkpoint` must be a path, such as 'run.npz', not {self.checkpoint!r}.")
         for name in ("disp", "history"):
@@ -161,6 +163,19 @@ class Options:
     @property
     def as_published(self) -> bool:
         return self.variant == "paper"
+
+    def for_subproblem(self, **changes: Any) -> "Options":
+        """Without what belongs to the user's function, or to the run as a whole."""
+        whole = ("constraints", "callback", "maxfun", "maxtime", "workers", "disp", "history", "checkpoint", "resume")
+        changes = dict.fromkeys(whole) | {"args": ()} | changes
+        return replace(self, **changes)
+
+
+def listed(constraints: Any) -> tuple[Any, ...]:
+    """None, one or several, as a tuple."""
+    if constraints is None or isinstance(constraints, Mapping | str):
+        return (constraints,) if constraints else ()
+    return tuple(constraints) if isinstance(constraints, Iterable) else (constraints,)
 
 
 def check_point(name: str, point: ArrayLike) -> None:

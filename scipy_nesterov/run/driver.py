@@ -1,7 +1,7 @@
 """The one loop."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from scipy.optimize import OptimizeResult
 
@@ -9,7 +9,7 @@ from scipy_nesterov.control.verdict import Finding
 from scipy_nesterov.problem.options import Options
 from scipy_nesterov.run.history import History
 from scipy_nesterov.run.resume import begin, take_snapshot
-from scipy_nesterov.run.run import Run
+from scipy_nesterov.run.run import Observed, Run
 from scipy_nesterov.stops import CONVERGED, NO_PROGRESS, Halt, Stop
 from scipy_nesterov.stored.snapshot import Snapshot
 from scipy_nesterov.vectors import Point, Secant
@@ -33,7 +33,7 @@ def solve(run: Run, options: Options, resumed: Snapshot | None, observers: Seque
             _record(run)
     point, stop = run.stopping.conclude(run.point, run.best, stop)
     run.finished = stop.status in (CONVERGED, NO_PROGRESS)
-    result = _result(run, point, run.step.explain(stop, point.f))
+    result = result_of(run, point, run.step.explain(stop, point.f), **run.step.report())
     result.state = resumed if resumed and not run.consistent else take_snapshot(run)
     if options.history and run.history:
         result.history = run.history.columns()
@@ -78,7 +78,7 @@ def _record(run: Run) -> None:
         run.history.record(run.nit, run.point.f, run.stopping.gnorm, run.objective.nfev, run.objective.ngev)
 
 
-def _result(run: Run, point: Point, stop: Stop) -> OptimizeResult:
+def result_of(run: Observed, point: Point, stop: Stop, **more: Any) -> OptimizeResult:
     return OptimizeResult(
         x=point.x.copy(),
         fun=point.f,
@@ -91,5 +91,5 @@ def _result(run: Run, point: Point, stop: Stop) -> OptimizeResult:
         status=stop.status,
         success=stop.status == CONVERGED,
         message=stop.message,
-        **run.step.report(),
+        **more,
     )

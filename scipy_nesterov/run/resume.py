@@ -50,9 +50,9 @@ def find_snapshot(method: str, options: Options) -> Snapshot | None:
         raise ValueError(f"`resume` holds a run of the method {core['method']}, not of {method}.")
     if core["point.x"].size != x0.size:
         raise ValueError(f"`resume` holds a run with {core['point.x'].size} variables, but `x0` has {x0.size}.")
-    if core["finished"] and _checksum(x0) not in (
+    if core["finished"] and checksum(x0) not in (
         core["start.checksum"],
-        *(_checksum(core[key]) for key in ("point.x", "best.x")),
+        *(checksum(core[key]) for key in ("point.x", "best.x", "constraints.x") if key in core),
     ):
         warnings.warn(
             "`resume` holds a finished run from another `x0`, and goes on from its end: this `x0` is ignored. For "
@@ -63,20 +63,21 @@ def find_snapshot(method: str, options: Options) -> Snapshot | None:
     return snapshot
 
 
-def begin(run: Run, options: Options, snapshot: Snapshot | None) -> None:
-    """Evaluate the start. If that shows the snapshot's problem go on with its run, and else keep only its curvature."""
+def begin(run: Run, options: Options, snapshot: Snapshot | None) -> bool:
+    """Evaluate the start. True if that shows the snapshot's problem, whose run goes on; else its curvature is kept."""
     objective = run.objective
-    run.start_checksum = _checksum(options.start)
+    run.start_checksum = checksum(options.start)
     if snapshot:
         if _is_same_problem(run, options, snapshot):
             _go_on(run, snapshot)
-            return
+            return True
         objective.reset(options)
         run.step.take_curvature(snapshot)
     _evaluate_start(run, snapshot.core["point.x"] if snapshot else options.start)
-    objective.first_f = run.point.f
+    objective.first_f = run.point.f + run.descent
     run.stopping.start(run.point)
     run.step.start(run.point)
+    return False
 
 
 def _is_same_problem(run: Run, options: Options, snapshot: Snapshot) -> bool:
@@ -125,5 +126,5 @@ def _go_on(run: Run, snapshot: Snapshot) -> None:
         restore(run, snapshot.extra)
 
 
-def _checksum(x: Vector) -> int:
+def checksum(x: Vector) -> int:
     return zlib.crc32(np.ascontiguousarray(x, float).data)

@@ -42,9 +42,29 @@ class Step(Protocol):
     def take_momentum(self, core: Fields) -> None: ...
 
 
+class Observed(Protocol):
+    """What observers see, of a run or of the outer loop over a series of them."""
+
+    method: str
+    objective: Objective
+    point: Point
+    nit: int
+
+    @property
+    def stopping(self) -> PlainStopping: ...
+
+    @property
+    def consistent(self) -> bool: ...
+
+    @property
+    def maxcv(self) -> float | None:
+        """The largest violation, if there are constraints."""
+
+
 @dataclass
 class Run:
     saved: ClassVar[tuple[str, ...]] = ("objective", "step", "stopping")
+    maxcv: ClassVar[None] = None
 
     objective: Objective
     step: Step
@@ -55,6 +75,7 @@ class Run:
     point: Point = field(init=False)
     best: Point = field(init=False)
     nit: int = 0
+    descent: float = 0.0  # how far f had come before the start, if this is one of a series of subproblems
     history: History | None = None
     consistent: bool = False  # whether the state may be saved: it has been set up, and is not in mid-update
     finished: bool = False  # it has ended, and not for want of budget

@@ -55,6 +55,13 @@ PAIRS: Fields = {
 }
 _MATRIX: Fields = {"curvature.upper": ("n", "n"), "curvature.scale": float, "curvature.learned": bool}
 _DIRECTION: Fields = {"momentum.direction": ("n?",)}
+# Under constraints, the point, its value and the curvature are those of the subproblem: the augmented Lagrangian.
+_CONSTRAINTS: Fields = {
+    "constraints.multipliers": ("c",),
+    "constraints.penalties": ("c",),
+    "constraints.x": ("n",),  # the point that the run would report
+    "constraints.history": ("rows",),  # its column of `maxcv`
+}
 _FAMILIES: dict[str, Fields] = {
     **dict.fromkeys(("lmoq", "lnaq", "lbfgs"), PAIRS | {"momentum.theta": float}),
     **dict.fromkeys(("moq", "naq", "bfgs"), _MATRIX | {"momentum.theta": float}),
@@ -86,7 +93,10 @@ class Snapshot:
     def of(cls, fields: Fields) -> "Snapshot":
         """The inverse of `fields`, which refuses a core that is not whole."""
         family = _FAMILIES.get(str(fields.get("method")).removesuffix(" (paper)"), {})
-        core = checked(fields, _RUN | family)
+        core = checked(fields, _RUN | family | (_CONSTRAINTS if fields.keys() & _CONSTRAINTS else {}))
+        multipliers, penalties = (core.get(f"constraints.{key}", NOTHING) for key in ("multipliers", "penalties"))
+        if not (np.isfinite(multipliers).all() and np.all(penalties > 0)):
+            raise ValueError("its multipliers must be finite, and its penalties positive")
         extra = {key.removeprefix("extra."): value for key, value in fields.items() if key.startswith("extra.")}
         usable = fields.get("revision") == REVISION and fields.get("extras") == len(extra)
         return cls(core, extra if usable else {})
