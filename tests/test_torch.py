@@ -299,20 +299,25 @@ def test_entries_frozen_by_a_mask_on_the_gradient_stay(max_iter):
 
 
 def test_a_pinned_entry_is_released_when_it_gains_a_gradient():
-    def loss():
-        fit = (x @ (w * mask) - y).square().sum()
-        return fit + (1.05 * least - fit).relu().clamp(max=1) ** 2 * 1e-4 * ((w[~mask] - 2).square().sum() - 28)
+    def path(*budgets):
+        def loss():
+            points.append(w.tolist())
+            return (w[0] - 3) ** 2 + ((w[0] - 2).relu() * (0.5 - w[1]).relu()) ** 2
 
-    x, y, w = regression()
-    mask = torch.ones_like(w).tril().bool()
-    least = solve([w], lambda: (x @ (w * mask) - y).square().sum()).result.fun
-    w.data.fill_(1)
-    result = solve([w], loss).result
-    assert result.success and result.fun == loss().item() == pytest.approx(least - 28e-4, abs=1e-4)
-    for maxfun in range(10, 30, 3):
-        w.data.fill_(1)
-        result = solve([w], loss, maxfun=maxfun).result
-        assert (result.status, result.nfev) == (1, maxfun)
+        # The preconditioner moves w[1], which has a gradient only near 0, and once w[0] is past 2.
+        w, points, statuses = variable(0.0, 0.0), [], []
+        optimizer = LMoQ([w], preconditioner=np.array([[1, 0.9], [0.9, 1]]))
+        for maxfun in budgets:
+            optimizer.options["maxfun"] = maxfun
+            optimizer.step(closure_of(optimizer, loss))
+            statuses.append(optimizer.result.status)
+        return points, statuses, optimizer.result.fun
+
+    points, statuses, f = path(100)
+    assert statuses == [0] and f < 1e-10
+    release = next(k for k, (a, b) in enumerate(points) if a > 2 and b == 0)
+    assert points[release + 1] == points[release - 1] == [0.9, 0]  # the solver starts again, from its best point
+    assert path(release + 1, 100) == (points, [1, 0], f)
 
 
 def test_a_zero_gradient_at_a_saddle_does_not_hold_a_variable():

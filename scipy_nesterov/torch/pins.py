@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scipy_nesterov.stops import INTERRUPTED, Halt, Stop
+from scipy_nesterov.stored.snapshot import Fields
 
 Array: TypeAlias = NDArray[Any]
 Pair: TypeAlias = tuple[Any, Array]  # f, in the precision in which it was computed, and the gradient
@@ -21,36 +22,35 @@ RELEASED = Stop(INTERRUPTED, "A pinned variable has a gradient after all.")
 
 
 class Pins:
-    def __init__(self, x: Array, g: Array, idle: Array | None = None, pinned: Array | None = None) -> None:
-        """`idle` indexes the variables that have had no gradient yet, and `pinned` is a mask over those."""
-        self.idle = np.flatnonzero(g == 0) if idle is None else idle
-        self.pinned = np.zeros(len(self.idle), bool) if pinned is None else pinned
-        self._values = x[self.idle]
-        self._release(g)
+    """For the length of one call of the solver, which starts at x with gradient g."""
+
+    def __init__(self, x: Array, g: Array, earlier: Fields | None) -> None:
+        # The indices of the variables that have had no gradient yet, and of those among them that are pinned.
+        self._idle = earlier["idle"] if earlier else np.flatnonzero(g == 0)
+        self._pinned = earlier["pinned"] if earlier else self._idle[:0]
+        self._start = x
+
+    def fields(self) -> Fields:
+        """For the next call, in which whatever has had a gradient is free."""
+        return {"idle": self._idle, "pinned": np.intersect1d(self._pinned, self._idle, assume_unique=True)}
 
     def hold(self, x: Array) -> Array:
         """The point that the solver's x stands for."""
-        if self.pinned.any():
+        if self._pinned.size:
             x = x.copy()
-            x[self.idle[self.pinned]] = self._values[self.pinned]
+            x[self._pinned] = self._start[self._pinned]
         return x
 
     def evaluate(self, fun: Callable[[Array], Pair], x: Array) -> Pair:
-        """Halts the solver when a pin is released, since its x has strayed from the variable's value."""
+        """Halts the solver if a pinned variable has a gradient, since its x has strayed from that variable's value."""
         while True:
-            f, g = fun(self.hold(x))
-            if not (self.idle.size and math.isfinite(f)):
+            f, g = fun(held := self.hold(x))
+            if not (self._idle.size and math.isfinite(f)):
                 return f, g
-            if self._release(g):
+            self._idle = self._idle[g[self._idle] == 0]
+            if g[self._pinned].any():
                 raise Halt(RELEASED)
-            strayed = (x[self.idle] != self._values) & ~self.pinned
-            if not strayed.any():
+            strayed = self._idle[held[self._idle] != self._start[self._idle]]
+            if not strayed.size:
                 return f, g
-            self.pinned = self.pinned | strayed
-
-    def _release(self, g: Array) -> bool:
-        """Forget the variables that have a gradient. Returns whether any of them was pinned."""
-        active = abs(g[self.idle]) > 0
-        released = bool(self.pinned[active].any())
-        self.idle, self.pinned, self._values = (part[~active] for part in (self.idle, self.pinned, self._values))
-        return released
+            self._pinned = np.append(self._pinned, strayed)

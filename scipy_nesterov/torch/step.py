@@ -38,26 +38,27 @@ class Step:
         loss = self._loss
         try:
             result, run = self._descend(run if run and run["layout"] == loss.variables.layout else None)
-            while result.message == RELEASED.message and not loss.is_spent:
-                result, run = self._descend(run, keeps_pins=True)
+            while run["released"] and not loss.is_spent:
+                result, run = self._descend(run)
         except BaseException:
             if self._lowest:
                 loss.variables.write(self._lowest[1])
             raise
-        if result.message == RELEASED.message:
+        if run["released"]:
             result.update(stops.MAXFUN._asdict())
         result.update(nit=self.iterations, nfev=loss.calls, ngev=loss.calls, njev=loss.calls)
         return result, run
 
-    def _descend(self, run: Fields | None, keeps_pins: bool = False) -> tuple[OptimizeResult, Fields]:
+    def _descend(self, run: Fields | None) -> tuple[OptimizeResult, Fields]:
         loss = self._loss
         f, g = loss.start()
         x = start = loss.x
         self._lowest, self._f = (f, x), f
         goes_on = run and all(np.array_equal(run[key], now) for key, now in self._problem(x, f, g).items())
-        pins = self._pins = Pins(x, g, run["idle"], run["pinned"]) if run and (goes_on or keeps_pins) else Pins(x, g)
+        # What has just been released must not be pinned again, or the same trial would release it for ever.
+        pins = self._pins = Pins(x, g, run if run and (goes_on or run["released"]) else None)
         done, resume = 0, None
-        if run and goes_on:  # from the last iterate, which need not be the best
+        if run and goes_on and not run["released"]:  # from the last iterate, which need not be the best
             resume = OptimizeResult(state=solver_state(run))
             core = resume.state.core
             start, done = core["point.x"].astype(x.dtype), core["nit"]
@@ -69,15 +70,14 @@ class Step:
         result = self._method(self._objective, start, jac=True, resume=resume, **self._method_options(done))
         result.x = pins.hold(result.x)
         loss.move_to(result.x, result.jac)
-        f = math.nan if result.message == RELEASED.message else result.fun
-        left = {"layout": loss.variables.layout, "idle": pins.idle, "pinned": pins.pinned}
-        left |= {"format": FORMAT, "solver": result.state.fields()}
-        return result, left | self._problem(loss.variables.read(), f, result.jac.astype(x.dtype))
+        left = {"layout": loss.variables.layout, **pins.fields()}
+        left |= {"format": FORMAT, "solver": result.state.fields(), "released": result.message == RELEASED.message}
+        return result, left | self._problem(loss.variables.read(), result.fun, result.jac.astype(x.dtype))
 
     def _problem(self, x: Array, f: float, g: Array) -> Fields:
         """If none of this changes between two steps, the second goes on exactly. Otherwise it keeps the curvature."""
         bounds = self._loss.variables.bounds
-        return {"x": x, "f": float(f), "jac": g, "bounds": NOTHING if bounds is None else bounds, "bytes": x.itemsize}
+        return {"x": x, "f": float(f), "jac": g, "bounds": NOTHING if bounds is None else bounds}
 
     def _method_options(self, done: int) -> dict[str, Any]:
         """The method counts from the start of its run, which is `done` iterations old."""
