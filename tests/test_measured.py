@@ -115,3 +115,21 @@ def test_a_run_does_not_end_in_rounding_error(has_jac, seed):
     model._transparams = False
     result = solve(lmoq, quiet(fun), [*poisson.params, -2], has_jac and quiet(jac))
     assert result.success and -0.01 < -result.fun - poisson.llf < 3
+
+
+@each(QUASI_NEWTON)
+def test_the_first_step_from_one_does_not_land_on_zero(method):
+    result = solve(method, lambda x: (9 + x[0] + 0.25 / x.item(), 1 - 0.25 / x**2, "ignored"), [1.0], True)
+    assert_allclose(result.x, 0.5, rtol=1e-4)
+
+
+def test_a_finished_run_goes_on_under_a_tighter_tolerance():
+    problem = quadratic(60, 1e3)
+    result = problem.solve(lmoq, resume=problem.solve(lmoq), gtol=1e-12)
+    assert result.success and abs(result.jac).max() <= 1e-12
+
+
+@pytest.mark.parametrize("x0", [[1, 0, 1], [1, 0.014, 1]])
+def test_a_slope_that_ends_in_a_jump_is_no_minimum(x0):
+    result = solve(lmoq, lambda x: (x[0] - 3) ** 2 + (x[2] - 3) ** 2 - 100 * x[1] + 1e5 * (x[1] > 0.0141), x0)
+    assert "EDGE OF THE DOMAIN" in result.message or np.allclose(result.x, [3, 0.0141, 3], atol=1e-3)

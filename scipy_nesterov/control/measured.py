@@ -47,7 +47,7 @@ class MeasuredStopping(PlainStopping):
         super().__init__(options, objective, **tests)
         self._has_tolerance = self.given_gtol is not None or options.ftol is not None or bool(self._xrtol)
         self._curvature, self.trend, self.x0 = curvature, Trend(objective, window), NOTHING
-        # The last examination: when, where it ended, and any verdict, which is final unless more was asked for.
+        # The last examination: when, where it ended, any verdict, and whether no tolerance could get more.
         self.examined, self.examined_f = -1, math.nan
         self.status, self.message, self.final = CONVERGED, "", False
         self.fallback: Point | None = None  # the success from which a detour set out
@@ -73,8 +73,9 @@ class MeasuredStopping(PlainStopping):
         if met and self._asks_to_stop_early(met, point):
             return met
         stalled = stalled or not self.gnorm or trend.is_at_floor()
-        if self.message and (self.final or self.examined_f - point.f <= 10 * self._negligible(point)):
-            if self.final or met or stalled:
+        final = self.final or not self._has_tolerance
+        if self.message and (final or self.examined_f - point.f <= 10 * self._negligible(point)):
+            if final or met or stalled:
                 return self._verdict(met)
         elif stop := self._runaway(point):
             return stop
@@ -150,12 +151,12 @@ class MeasuredStopping(PlainStopping):
             restore(objective, before)
             raise
         end, _, stop, _ = finding = earlier or self._with_detour(finding, may_leave=nit + 1 < self.maxiter)
-        moves, wants_more = end.x is not point.x, self._has_tolerance and not earlier
-        final = stop is not None and (stop.status != CONVERGED or not wants_more or (stalled and not moves))
+        moves = end.x is not point.x
+        final = stop is not None and (stop.status != CONVERGED or bool(earlier) or (stalled and not moves))
         if nit >= self.maxiter:
             restore(objective, before)
             is_there = abs(point.f - end.f) <= self._negligible(end)
-            return stop if stop and (final or met) and is_there else stops.MAXITER
+            return stop if stop and (final or met or not self._has_tolerance) and is_there else stops.MAXITER
         if not (moves or stop) and self.examined == trend.steps:
             return stops.stalled(self.gnorm, self.gtol)
         self.examined, self.examined_f, self.final, trend.idle = trend.steps + moves, end.f, final, 0

@@ -55,7 +55,7 @@ def examine(survey: Survey, least_gain: float, has_settled: bool, model: Model |
         prober.search(4 * prober.offset)
         if unexplained and prober.gain <= enough:  # the search may have leapt a narrow dip
             prober.probe(prober.offset[None], CLEAR * rise, by_values=True, turns=False)
-    if jump > CLEAR * rise and prober.gain <= enough:
+    if jump > CLEAR * rise and prober.gain <= max(enough, rise):
         if jump > 0.01 * (survey.scale(point.f) or abs(point.f)):
             return Finding(point, None, stops.EDGE)
         survey.objective.noise.measured, survey.knows_noise = jump / 4, True

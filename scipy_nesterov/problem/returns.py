@@ -43,7 +43,7 @@ def as_gradient(returned: Any, size: int) -> Vector:
 
 def as_pair(returned: Any) -> tuple[Any, Any]:
     try:
-        value, gradient = returned
+        value, gradient, *_ = returned  # as in SciPy, anything after them is ignored
     except (TypeError, ValueError) as error:
         raise ValueError(f"With jac=True, `fun` must return (f, gradient), but returned {returned!r}.") from error
     return value, gradient

@@ -9,6 +9,7 @@ from scipy_nesterov.vectors import Point, Vector, dot, largest, length
 
 FIRST_C1 = 0.1  # a first step that gains less than this share of what its slope promised has leapt onto a plateau
 SHORTEST = 1e-3  # f may be near zero by chance, so it cuts the step to no less than this share
+UNROUND = 0.9  # a whole step from 1 lands on exactly 0, where a variance or a scale is singular
 UNITS_EVIDENCE = 0.3  # decades: a factor of two
 BOLD = 4.0  # times the length of x
 NOMINAL = 100.0  # bounds this many times wider than their variable say nothing about its size
@@ -46,6 +47,5 @@ def first_step(point: Point, direction: Vector, units: Vector | None, box: Box) 
         reach = max(BOLD * length(x), length(np.where(widths < NOMINAL * np.maximum(abs(x), 1), widths, 0)))
         step *= max(reach / length(step / unit), 1.0)
     promised = -dot(point.g, step)
-    if 0 < 2 * point.f < promised:
-        step *= max(2 * point.f / promised, SHORTEST)
+    step *= max(2 * point.f / promised, SHORTEST) if 0 < 2 * point.f <= promised else UNROUND
     return step

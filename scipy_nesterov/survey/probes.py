@@ -83,14 +83,16 @@ class Prober:
     def search(self, direction: Vector, shortest: float = 1.0) -> tuple[float, float]:
         """Lengthen the step while f falls, or shorten it until f does.
 
-        Returns the last step, and the jump in f there if shortening it did not shrink that.
+        Returns the last step, and any jump in f: the last rise, if shortening the step had not shrunk it.
         """
         step, earlier, rise = 1.0, 0.0, self._rise(direction)
         while rise < earlier and step < 1e30:
             step, earlier, rise = 4 * step, rise, self._rise(4 * step * direction)
+        jump = 0.0
         while rise >= 0 and 1 >= step > shortest:
             step, earlier, rise = step / 4, rise, self._rise(step / 4 * direction)
-        return step, rise if step < 1 and rise >= 0.5 * earlier else 0.0
+            jump = jump if rise < 0 else rise if rise >= 0.5 * earlier else 0.0
+        return step, jump
 
     def belies_f(self, offset: Vector, least: float) -> bool:
         """Even across a kink, f changes over a short step at a rate between the slopes at its ends. Does it not?"""
