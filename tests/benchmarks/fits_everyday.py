@@ -1,4 +1,4 @@
-"""More families, dealt into two halves before any was run. The stopping rule was tuned on the first half alone."""
+"""More families. The stopping rule was tuned on the first half, and then mended for faults that the second showed."""
 
 from functools import partial
 
@@ -7,8 +7,8 @@ from fits import Case, least_sum, likelihood, register, rotation, with_gradient
 from scipy.optimize import brentq, linprog, minimize
 from scipy.special import expit, loggamma
 
-TUNED, HELD_OUT = {}, {}
-tuned, held_out = partial(register, TUNED), partial(register, HELD_OUT)
+TUNED, SECOND_HALF = {}, {}
+tuned, second_half = partial(register, TUNED), partial(register, SECOND_HALF)
 
 
 def positive(n, least=1e-10):
@@ -25,7 +25,7 @@ def gamma_incomes(rng):
     return likelihood(value, [1, 1], np.array([3, 2e4]), positive(2))
 
 
-@held_out()
+@second_half()
 def weibull_lifetimes(rng):
     y = 5e3 * rng.weibull(1.7, 150)
 
@@ -42,7 +42,7 @@ def enzyme_in_molar_units(rng):
     return least_sum(lambda p: p[0] * s / (p[1] + s) - y, [1e-7, 1e-4], truth)
 
 
-@held_out()
+@second_half()
 def arrhenius(rng):
     t, truth = np.linspace(300, 360, 15), [1e9, rng.uniform(6000, 7000)]
     y = truth[0] * np.exp(-truth[1] / t) * (1 + 0.02 * rng.standard_normal(15))
@@ -67,7 +67,7 @@ def unscaled_logistic(rng):
     return Case(fun, np.zeros(8), lambda w: fun(w)[0] - least)
 
 
-@held_out()
+@second_half()
 def redundant_softmax(rng):
     a = np.c_[rng.normal(50, 10, (200, 2)), np.ones(200)]
     labels = np.eye(3)[np.argmax((a - a.mean(0)) @ rng.normal(0, 0.1, (3, 3)) + rng.gumbel(size=(200, 3)), 1)]
@@ -82,7 +82,7 @@ def redundant_softmax(rng):
 
 
 @tuned("least deviations", n=5, quantile=0.5)
-@held_out("quantile regression", n=8, quantile=0.9)
+@second_half("quantile regression", n=8, quantile=0.9)
 def quantile_regression(rng, n, quantile):
     a = np.c_[rng.standard_normal((80, n - 1)), np.ones(80)]
     y = a @ rng.standard_normal(n) + rng.laplace(size=80)
@@ -100,7 +100,7 @@ def quantile_regression(rng, n, quantile):
 
 @tuned("degree 7 on [0, 1]", degree=7, low=0, high=1)
 @tuned("rising line on Unix seconds", degree=1, low=1.7e9, high=1.73e9, bounds=([0, -np.inf], [np.inf] * 2))
-@held_out("cubic on temperatures", degree=3, low=280, high=320)
+@second_half("cubic on temperatures", degree=3, low=280, high=320)
 def polynomial(rng, degree, low, high, bounds=None):
     t = rng.uniform(low, high, 60)
     u = (t - t.mean()) / t.std()
@@ -114,7 +114,7 @@ def polynomial(rng, degree, low, high, bounds=None):
     return Case(fun, np.zeros(degree + 1), lambda p: fun(p)[0] / least - 1, bounds)
 
 
-@held_out()
+@second_half()
 def rational_curve(rng):
     t, truth = np.linspace(20, 800, 60), np.array([1, 0.1, 2e-4, 5e-3, 1e-5]) * rng.uniform(0.8, 1.2, 5)
 
@@ -127,8 +127,8 @@ def rational_curve(rng):
 
 @tuned("60 features in mixed units", n=60, decades=5, spread=1)
 @tuned("30 collinear features", n=30, decades=0, spread=4)
-@held_out("200 features in mixed units", modes=(True,), n=200, decades=4, spread=1)
-@held_out("45 collinear features", n=45, decades=1, spread=3)
+@second_half("200 features in mixed units", modes=(True,), n=200, decades=4, spread=1)
+@second_half("45 collinear features", n=45, decades=1, spread=3)
 def regression(rng, n, decades, spread):
     z = rng.standard_normal((3 * n, n)) * np.logspace(0, -spread, n) @ rotation(rng, n)
     q = np.linalg.qr(z)[0]
@@ -149,7 +149,7 @@ def redundant_product(rng):
     return least_sum(lambda p: p[0] * p[1] * np.exp(-p[2] * t) - y, rng.uniform(0.5, 2, 3), [2, 3, 0.8])
 
 
-@held_out()
+@second_half()
 def dose_response(rng):
     dose, truth = np.geomspace(0.01, 1000, 24), [5, 100, rng.uniform(2, 30), 1.3]
 
@@ -173,7 +173,7 @@ def coarse_decay(rng, coarsen):
     return Case(lambda p: (value(p), case.fun(p)[1]), case.x0, case.gap, value=value)
 
 
-@held_out(modes=(False,))
+@second_half(modes=(False,))
 def loose_root_finder(rng):
     t = np.linspace(0.3, 6, 15)
 
@@ -200,7 +200,7 @@ def two_peaks(rng):
     return least_sum(lambda p: curve(p) - y, [70, 75, 20, 70, 120, 20], truth)
 
 
-@held_out()
+@second_half()
 def ringing(rng):
     t, truth = np.linspace(0, 2e-3, 100), [3, 800, rng.uniform(9500, 10_500), 0.4]
 
@@ -222,7 +222,7 @@ def additive_rates(rng):
     return likelihood(value, np.ones(6), truth + 0.01, positive(6, 0.0))
 
 
-@held_out()
+@second_half()
 def power_law(rng):
     mass, truth = np.geomspace(20, 4e6, 30), [rng.uniform(0.01, 0.05), 0.75]
     y = truth[0] * mass ** truth[1] * (1 + 0.05 * rng.standard_normal(30))
@@ -242,7 +242,7 @@ def minimax_fit(rng):
     return Case(fun, np.zeros(4), lambda w: fun(w)[0] / least - 1)
 
 
-@held_out()
+@second_half()
 def hinge_loss(rng):
     a = rng.standard_normal((60, 4))
     a *= np.sign(a @ rng.standard_normal(4) + 0.5 * rng.standard_normal(60))[:, None]
@@ -261,7 +261,7 @@ def hinge_loss(rng):
 
 
 @tuned("100 factors from zeros", rows=30, columns=20, bounded=False)
-@held_out("non-negative factors from zeros", rows=6, columns=4, bounded=True)
+@second_half("non-negative factors from zeros", rows=6, columns=4, bounded=True)
 def factors(rng, rows, columns, bounded):
     table, n = (0.2 + rng.random((rows, 2))) @ rng.random((2, columns)), 2 * (rows + columns)
 
@@ -273,7 +273,7 @@ def factors(rng, rows, columns, bounded):
     return Case(fun, np.zeros(n), lambda x: fun(x)[0], positive(n, 0.0) if bounded else None)
 
 
-@held_out()
+@second_half()
 def mixture_from_equal_means(rng):
     y = np.r_[rng.normal(-1.5, 1, 100), rng.normal(1.5, 1, 100)] + 7
 
@@ -284,7 +284,7 @@ def mixture_from_equal_means(rng):
 
 
 @tuned("lasso of 60", modes=(True,), n=60)
-@held_out("lasso of 25", modes=(True,), n=25)
+@second_half("lasso of 25", modes=(True,), n=25)
 def lasso(rng, n):
     a = rng.standard_normal((3 * n, n)) + 0.3
     y, weight = a @ (rng.standard_normal(n) * (rng.random(n) < 0.3)) + rng.standard_normal(3 * n), 0.5 * n
@@ -312,7 +312,7 @@ def separable_classes(rng):
     return Case(fun, np.zeros(3), lambda w: fun(w)[0])
 
 
-@held_out(modes=(False,))
+@second_half(modes=(False,))
 def simulated_moments(rng):
     def value(p):
         sample = p[0] + p[1] * rng.standard_normal(10_000)
@@ -331,7 +331,7 @@ def singular_minimum(rng):
     return Case(with_gradient(value), np.zeros(4), value, wrong=1e-8, right=1e-12, value=value)
 
 
-@held_out()
+@second_half()
 def volatility(rng):
     returns, variance = np.empty(150), 1e-4
     for k in range(150):
