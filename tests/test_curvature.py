@@ -187,6 +187,10 @@ def test_equal_rows_are_no_volume():
         assert max(map(len, Echoes(rows).grids())) <= 2
 
 
+def test_a_volume_is_also_tried_without_its_last_axis():
+    assert Echoes(smooth_pair(14, 18, 16)).grids()[:2] == [(14, 18, 16), (14 * 18, 16)]
+
+
 def test_a_faint_echo_is_no_shape():
     assert not Echoes(noise(2, 30_000) + 0.06 * np.roll(noise(2, 30_000), 150, axis=1)).grids()
 

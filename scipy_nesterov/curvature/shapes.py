@@ -51,8 +51,11 @@ class Echoes:
             strides = [first]
             while len(strides) < 3 and (further := self._strides(strides[-1], 2 * self._least)):
                 strides.append(further[0])
-            found.append(tuple(a // b for a, b in pairwise([self._size, *reversed(strides), 1])))
-        return [*found, (self._size,)] if self.likeness(1) > self._least / 2 else found
+            for count in range(len(strides), max(len(strides) - 2, 0), -1):  # the last axis found may be spurious
+                found.append(tuple(a // b for a, b in pairwise([self._size, *strides[count - 1 :: -1], 1])))
+        if self.likeness(1) > self._least / 2:
+            found.append((self._size,))
+        return found[:3]
 
     def _lags(self, stride: int) -> NDArray[np.intp]:
         lags = _divisors(self._size)
