@@ -1,5 +1,6 @@
 """Every reason for which a run ends, with what the user can do about it."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -73,7 +74,7 @@ def converged(undetermined: Sequence[int] = (), noise: float = 0.0, kink: bool =
 
 def retitled(success: Stop, title: Stop) -> Stop:
     """The notes of a success, under another opening."""
-    notes = success.message.partition(". ")[2]
+    notes = re.sub(r"^The projected gradient is \S+ ?", "", success.message.partition(". ")[2])
     return title.plus(notes) if notes else title
 
 

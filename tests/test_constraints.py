@@ -198,6 +198,11 @@ def test_constraints_that_conflict_fail_whatever_their_units(unit, margin):
     assert result.maxcv == pytest.approx(unit * margin) and result.nfev < 200
 
 
+def test_the_rounding_of_a_huge_x_excuses_no_conflict():
+    result = nearest(np.full(2, 1e14), LinearConstraint([[1, -1], [1, -1]], [0, 1], [0, 1]), [1.0, 1.0])
+    assert result.status == 2
+
+
 def test_a_nonlinear_conflict_ends_at_the_least_violation():
     result = nearest([1.0, 2.0], {"type": "eq", "fun": lambda x: x @ x + 1})
     assert "The worst is `constraints`[0], off by 1," in result.message and result.x == pytest.approx(0, abs=1e-3)
@@ -298,11 +303,12 @@ def test_float32(jac):
 def test_tolerances():
     def run(**options):
         result = lmoq(rosen, np.zeros(30), jac=rosen_der, constraints=LinearConstraint(np.ones(30), 9, 9), **options)
-        assert result.success and result.maxcv < 1e-13
+        assert result.success and result.maxcv < 1e-13 and result.message.count("gradient is") < 2
         return result.nfev, abs(result.jac - result.multipliers[0]).max()
 
     default, loose, tight = run(), run(gtol=0.1), run(tol=1e-7)
     assert loose[0] < default[0] < tight[0] and run(ftol=1e-3)[0] < default[0]
+    assert run(gtol=0)[1] < 1e-9
     assert loose[1] <= 0.1 and tight[1] <= 1e-7 < default[1]
 
 

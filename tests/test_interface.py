@@ -17,6 +17,7 @@ from scipy.optimize import Bounds, LinearConstraint, OptimizeWarning, minimize, 
 from scipy.sparse.linalg import LinearOperator
 
 from scipy_nesterov import bfgs, lmoq, moq, slagp
+from scipy_nesterov.problem.options import parse_shapes
 
 X0 = np.array([-1.0, 2.0, 0.0])
 BUFFER = np.empty(3)
@@ -383,3 +384,10 @@ def test_a_callback_may_be_annotated_with_a_name_that_is_never_imported():
     exec(f"def callback(intermediate_result: {quote}Absent{quote}): seen.append(intermediate_result.nit)", namespace)
     solve(lmoq, rosen, X0, rosen_der, callback=namespace["callback"], maxiter=2)
     assert namespace["seen"] == [1, 2]
+
+
+def test_one_length_in_shapes_may_be_left_open():
+    assert parse_shapes((-1, 3), 12) == [(4, 3)] and parse_shapes([(2, 3), -1], 12) == [(2, 3), (6,)]
+    for wrong in ((-1, 5), (-1, -1), (-1, 0), [(4, 4), (-1,)], (-1, -3)):
+        with pytest.raises(ValueError, match="`shapes`"):
+            parse_shapes(wrong, 12)

@@ -1,6 +1,6 @@
 """The outer loop: minimise the augmented Lagrangian, move the multipliers, and stiffen the penalties if need be.
 
-It follows Birgin and Martínez, "Practical Augmented Lagrangian Methods for Constrained Optimization" (2014).
+The model is Birgin and Martínez's ALGENCAN.
 """
 
 import math
@@ -16,7 +16,7 @@ from scipy_nesterov.constraints.forms import parse_constraints
 from scipy_nesterov.constraints.lagrangian import Lagrangian
 from scipy_nesterov.constraints.penalties import STIFFNESS
 from scipy_nesterov.constraints.problem import Problem, Sample
-from scipy_nesterov.constraints.projection import is_feasible, row_sizes
+from scipy_nesterov.constraints.projection import is_feasible, project, tolerance_limits
 from scipy_nesterov.constraints.schedule import (
     ASTRAY,
     INTERRUPTED,
@@ -141,7 +141,7 @@ class ConstrainedRun:
         if len(multipliers) != len(sample.values):
             multipliers = np.zeros(len(sample.values))
         self.schedule.start(sample, multipliers)
-        self.problem.first_sizes = row_sizes(sample, self.schedule.units)
+        self.problem.tolerance_limits = tolerance_limits(sample, self.schedule.units)
         self.first_value = self.lagrangian.value(sample)
         return resumed and resumed.at(sample.x)
 
@@ -180,7 +180,7 @@ class ConstrainedRun:
     def _descend(self, state: Snapshot | None) -> OptimizeResult:
         run, options = self._subproblems.pose(self.lagrangian, self.sample, self.schedule.leash)
         run.nit, run.descent = self.nit, max(self.span, self.first_value - self.lagrangian.value(self.sample))
-        if self.objective.size > FEW:  # where a verdict rests on the trend, a few iterations must not be enough for one
+        if self.objective.size > FEW and self.answer_gnorm == math.inf:  # a few iterations are no ground for a verdict
             _trend(run).window = max(_trend(run).window, self.posed_at // SHARE)
         result = solve(run, options, state, [lambda: self._watch(run)])
         if (stop := Stop(result.status, result.message)).status not in (CONVERGED, NO_PROGRESS, INTERRUPTED):
@@ -215,7 +215,8 @@ class ConstrainedRun:
             self._move(self.problem.at(result.x))
             if self._has_refined(stop, result.get("hess_inv")):
                 return state.at(self.sample.x)
-            self._conclude(stop, result.get("hess_inv"))
+            if stop.status == CONVERGED or self.failures:  # one failure may be the subproblem's own
+                self._conclude(stop, result.get("hess_inv"))
             if self.nit >= self.stopping.maxiter:
                 raise Halt(stops.MAXITER)
 
@@ -263,7 +264,7 @@ class ConstrainedRun:
         is_met = gnorm <= stopping.gtol
         if answer.gap > enough and not (is_met and may_stop_early):
             return
-        if stop.status == CONVERGED and stop != stops.FTOL:
+        if stop.status == CONVERGED and stop not in (stops.FTOL, stops.XRTOL):
             has_gtol, earlier, self.answer_gnorm = stopping.given_gtol is not None, self.answer_gnorm, gnorm
             if has_gtol and not is_met and gnorm < 0.5 * earlier:
                 return
@@ -281,6 +282,8 @@ class ConstrainedRun:
         violation = Lagrangian(np.zeros(len(penalties)), penalties, has_objective=False)
         least, is_minimum = self._subproblems.least_violation(sample, violation)
         if not is_minimum or violation.value(least) < STUCK * violation.value(sample):
+            return None
+        if project(least, violation.multipliers, schedule.units):  # a descent can stall where Newton's steps do not
             return None
         if schedule.retreats < MOST_RETREATS:
             elsewhere, _ = self._subproblems.least_violation(self.problem.at(self.origin), violation)

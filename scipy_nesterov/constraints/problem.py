@@ -21,7 +21,7 @@ from scipy_nesterov.vectors import Point, Vector
 class Problem:
     """Minimise f over the box, subject to lower ≤ c ≤ upper. Making one checks every shape, and does not call f."""
 
-    saved = ("objective", "noise", "typical", "central", "gradient_source", "first_sizes")
+    saved = ("objective", "noise", "typical", "central", "gradient_source", "tolerance_limits")
 
     def __init__(self, objective: Objective, constraints: Sequence[Constraint], x: Vector) -> None:
         self.objective, self.box, self._constraints = objective, objective.box, constraints
@@ -42,7 +42,7 @@ class Problem:
         for each, part in zip(constraints, values, strict=True):
             if each.jac and np.isfinite(part).all():
                 self._jacobian(each, x, part)
-        self.first_sizes = np.zeros(len(self.lower))  # of the rows, once they have been measured
+        self.tolerance_limits = np.array([[0.0], [np.inf]])  # the least and the most, once the rows are measured
         self.gradient_source = f"{objective.gradient_source}; {', '.join(self._differences)}"
         self._recent = deque([Sample(self, x, np.concatenate(values))], maxlen=2)
         self.iterate = self._recent[0]  # which is kept, however many calls come after it

@@ -9,11 +9,12 @@ from scipy.sparse.linalg import lsmr
 from scipy_nesterov.constraints.forms import Rows
 from scipy_nesterov.constraints.problem import Sample
 from scipy_nesterov.problem.noise import NOISE_MARGIN, SUM_ROUNDING
-from scipy_nesterov.vectors import Mask, Vector
+from scipy_nesterov.vectors import Mask, Matrix, Vector
 
 # What is left of a violation that no step removes, if it is to pass: of the row's size, and in the user's units.
 RELATIVE, ABSOLUTE = 1e-8, 1e-7
-VANISHING = 1e-5  # how far the size of a row follows it down, where all its terms go to 0
+VANISHED, LOST = 1e-13, 1e-3  # of its size at the start
+SMALLEST = 1e-3  # the share of its unit at which a variable counts, however small it is
 STEPS = 20
 DIRECT = 1e8  # operations: the most that a dense factorisation may take
 ITERATIONS, PRECISION = 1000, 1e-10  # of a least-squares solution
@@ -22,14 +23,21 @@ MOST_FACTORED = 200  # variables
 
 def row_sizes(sample: Sample, units: Vector) -> Vector:
     """How much each row changes if every variable does, by its own size."""
-    sizes: Vector = abs(sample.jacobian) @ np.maximum(abs(sample.x), 1e-3 * units)
+    sizes: Vector = abs(sample.jacobian) @ np.maximum(abs(sample.x), SMALLEST * units)
     return np.maximum(sizes, np.finfo(float).tiny)
 
 
+def tolerance_limits(start: Sample, units: Vector) -> Matrix:
+    """A row's terms may all vanish at the answer, or grow until their rounding would excuse anything."""
+    least = VANISHED * row_sizes(start, units)
+    return np.array([least, LOST * (row_sizes(start, np.maximum(units, 1.0) / SMALLEST) + start.violations)])
+
+
 def tolerances(sample: Sample, sizes: Vector) -> Vector:
+    least, most = sample.problem.tolerance_limits
     rounding = max(SUM_ROUNDING, NOISE_MARGIN * sample.problem.noise.precision) * sizes
-    relative = RELATIVE * np.maximum(sizes, VANISHING * sample.problem.first_sizes)
-    return np.maximum(np.minimum(relative, ABSOLUTE), rounding)
+    allowed: Vector = np.maximum(np.minimum(np.maximum(RELATIVE * sizes, least), ABSOLUTE), np.minimum(rounding, most))
+    return allowed
 
 
 def is_feasible(sample: Sample, units: Vector) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds
 
+from scipy_nesterov import stops
 from scipy_nesterov.constraints.lagrangian import Lagrangian
 from scipy_nesterov.constraints.problem import Problem, Sample
 from scipy_nesterov.problem.noise import SINGLE
@@ -51,4 +52,4 @@ class Subproblems:
         """Where a descent on the violation alone ends, and whether that is a minimum. It makes no call of f."""
         result = solve(*self.pose(violation, start, gtol=None, tol=None, ftol=None, maxiter=RESTORATION), None, [])
         self.problem.objective.check_budgets(calls=0)
-        return self.problem.at(result.x), result.nit < RESTORATION
+        return self.problem.at(result.x), result.success or result.message == stops.FLAT.message

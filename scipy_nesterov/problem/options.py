@@ -243,6 +243,11 @@ def parse_shapes(shapes: Any, size: int) -> list[tuple[int, ...]]:
         blocks = [tuple(map(operator.index, np.atleast_1d(part))) for part in (shapes if several else [shapes])]
     except (TypeError, ValueError):
         raise TypeError(f"`shapes` must be a shape or a list of shapes, not {shapes!r}.") from None
+    if sum(block.count(-1) for block in blocks) == 1:  # as in `reshape`, it takes up the rest
+        known = sum(math.prod(block) for block in blocks if -1 not in block)
+        stride = next(-math.prod(block) for block in blocks if -1 in block)
+        rest = max(size - known, 0) // (stride or 1)
+        blocks = [tuple(rest if length == -1 else length for length in block) for block in blocks]
     if (total := sum(map(math.prod, blocks))) != size or any(min(block, default=0) < 0 for block in blocks):
         raise ValueError(f"`shapes`={shapes!r} holds {total} variables, but `x0` has {size}.")
     return [tuple(length for length in block if length > 1) or (1,) for block in blocks if math.prod(block)]
