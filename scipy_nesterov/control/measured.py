@@ -7,7 +7,7 @@ from typing import Protocol
 from scipy_nesterov import stops
 from scipy_nesterov.control.stopping import GTOL, PlainStopping
 from scipy_nesterov.control.trend import Trend
-from scipy_nesterov.control.verdict import COSTLY, LOCAL, NEGLIGIBLE, Finding, examine, retreat
+from scipy_nesterov.control.verdict import COSTLY, NEGLIGIBLE, Finding, examine, retreat
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.problem.options import Options
 from scipy_nesterov.stops import CONVERGED, Stop
@@ -17,6 +17,7 @@ from scipy_nesterov.vectors import Point, Secant, Vector
 
 TIGHT_FTOL = 1e-10  # above this, or above GTOL, a tolerance asks to stop early
 FEW, MOST = 20, 200  # variables: up to the first the whole Hessian is always measured, and beyond the second never
+EARLY = 1e-3  # how far down the scale of f follows f, in timing the first survey
 CREEP = 5e-9  # of the scale of f: a mean gain for each iteration at which a long run is not worth prolonging
 
 
@@ -28,18 +29,7 @@ class Curvature(Protocol):
 
 
 class MeasuredStopping(PlainStopping):
-    saved = (
-        *PlainStopping.saved,
-        "x0",
-        "trend",
-        "examined",
-        "examined_f",
-        "status",
-        "message",
-        "final",
-        "fallback",
-        "fallback_message",
-    )
+    saved = (*PlainStopping.saved, "x0", "trend", "examined", "examined_f", "status", "message", "final")
 
     def __init__(
         self, options: Options, objective: Objective, curvature: Curvature | None, window: int, **tests: float
@@ -50,8 +40,6 @@ class MeasuredStopping(PlainStopping):
         # The last examination: when, where it ended, any verdict, and whether no tolerance could get more.
         self.examined, self.examined_f = -1, math.nan
         self.status, self.message, self.final = CONVERGED, "", False
-        self.fallback: Point | None = None  # the success from which a detour set out
-        self.fallback_message = ""
 
     def start(self, point: Point) -> None:
         super().start(point)
@@ -79,19 +67,10 @@ class MeasuredStopping(PlainStopping):
                 return self._verdict(met)
         elif stop := self._runaway(point):
             return stop
-        elif stalled or (trend.has_moved_on(self.examined) and (met or self._is_due(point))):
-            lowest = best if not self.fallback and best.f < point.f - objective.noise.slack(point.f) else point
+        elif stalled or (trend.steps > self.examined and (met or self._is_due(point))):
+            lowest = best if best.f < point.f - objective.noise.slack(point.f) else point
             return self._examine(lowest, nit, stalled, met)
         return stops.MAXITER if nit >= self.maxiter else None
-
-    def conclude(self, last: Point, best: Point, stop: Stop) -> tuple[Point, Stop]:
-        if (
-            self.fallback
-            and stop.status == stops.OUT_OF_BUDGET
-            and not (self._has_tolerance or self._beats_fallback(best))
-        ):
-            return self.fallback, Stop(CONVERGED, self.fallback_message)
-        return super().conclude(last, best, stop)
 
     def _met(self) -> Stop | None:
         return self._met_by_steps() if self.given_gtol is None else super()._met()
@@ -121,8 +100,6 @@ class MeasuredStopping(PlainStopping):
             return not (size > FEW and trend.is_rough) or self._has_crept_to_a_halt(point)
         if size <= FEW and self.examined < 0 and self.objective.differences and trend.is_rough:
             return True  # their bias can make a run crawl
-        if trend.swing > NEGLIGIBLE * scale + self.objective.noise.slack(point.f):
-            return False  # iterates that still swing can close in for long without a new low
         if size > FEW or not self._curvature:
             if trend.is_rough:
                 return self._has_crept_to_a_halt(point)
@@ -132,7 +109,7 @@ class MeasuredStopping(PlainStopping):
         if self.examined >= 0:
             return trend.fall() <= self._negligible(point)
         # The first time, measuring early is the cheapest way to the last digits, unless even more are wanted.
-        return trend.expected <= (RISE if self._has_tolerance else 1.0) * RISE * self.objective.scale(point.f, LOCAL)
+        return trend.expected <= (RISE if self._has_tolerance else 1.0) * RISE * self.objective.scale(point.f, EARLY)
 
     def _has_crept_to_a_halt(self, point: Point) -> bool:
         """Among kinks progress comes in fits, so it takes a long window to show that."""
@@ -150,7 +127,7 @@ class MeasuredStopping(PlainStopping):
         except BaseException:
             restore(objective, before)
             raise
-        end, _, stop, _ = finding = earlier or self._with_detour(finding, may_leave=nit + 1 < self.maxiter)
+        end, _, stop = finding = earlier or finding
         moves = end.x is not point.x
         final = stop is not None and (stop.status != CONVERGED or bool(earlier) or (stalled and not moves))
         if nit >= self.maxiter:
@@ -179,19 +156,6 @@ class MeasuredStopping(PlainStopping):
         least_gain = max(self._not_worth_having(point), NEGLIGIBLE * scale) if size > FEW else 0.0
         survey = Survey(objective, point, self.x0, self._model, directions, knows_noise)
         return examine(survey, least_gain, has_settled=trend.fall() <= COSTLY * scale)
-
-    def _with_detour(self, finding: Finding, may_leave: bool) -> Finding:
-        """Once in a run, descend from a detour too, and come back unless that ends lower."""
-        if finding.stop and self.fallback and not self._beats_fallback(finding.point):
-            return Finding(self.fallback, None, Stop(CONVERGED, self.fallback_message))
-        if not (finding.stop and finding.detour and may_leave) or self.fallback:
-            return finding
-        self.fallback, self.fallback_message = finding.point, finding.stop.message
-        self.trend.restart(finding.detour)
-        return Finding(finding.detour, finding.axes)
-
-    def _beats_fallback(self, point: Point) -> bool:
-        return not self.fallback or point.f < self.fallback.f - 10 * self._negligible(self.fallback)
 
     def _verdict(self, met: Stop | None) -> Stop:
         stop = Stop(self.status, self.message)

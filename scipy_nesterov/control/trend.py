@@ -13,7 +13,7 @@ TRAIL = 200  # iterates kept, of at most as many variables
 
 
 class Trend:
-    saved = ("lows", "trail", "expected", "roughness", "swing", "gnorm_mark", "idle")
+    saved = ("lows", "trail", "expected", "roughness", "gnorm_mark", "idle")
 
     def __init__(self, objective: Objective, window: int) -> None:
         """`window` is the fewest iterations whose fall says anything."""
@@ -22,7 +22,6 @@ class Trend:
         self._trail: deque[Vector] = deque(maxlen=TRAIL if objective.size <= TRAIL else 0)
         self.steps, self.expected = 0, math.inf  # the fall over the next step
         self.roughness = 0.0  # the share of recent steps over which f was not quadratic
-        self.swing = 0.0  # how far recent iterates have been above the lowest
         self.gnorm_mark, self.idle = math.inf, 0  # iterations since the gradient last halved
 
     @property
@@ -49,16 +48,11 @@ class Trend:
         self._lows.append(point.f)
         self._trail.append(point.x)
 
-    def restart(self, point: Point) -> None:
-        """Measure later falls from this point, though it is higher."""
-        self._lows = [max(low, point.f) for low in self._lows]
-
     def record(self, point: Point, move: Secant | None, gnorm: float, earlier_gnorm: float) -> None:
         fall = self._lows[-1] - point.f
         self._lows.append(point.f if fall > 0 else self._lows[-1])
         self._trail.append(point.x)
         self.steps += 1
-        self.swing = max(-fall, self.swing * (1 - 1 / self.window) ** 4)
         self.expected = abs(fall) * (gnorm / earlier_gnorm) ** 2 if gnorm < earlier_gnorm else abs(fall)
         self.gnorm_mark, self.idle = (gnorm, 0) if gnorm < self.gnorm_mark / 2 else (self.gnorm_mark, self.idle + 1)
         if move:
@@ -83,6 +77,3 @@ class Trend:
     def is_at_floor(self) -> bool:
         """Whether neither f nor the gradient has improved for a long while."""
         return self.idle > 7 * self.window and not self.fall(7 * self.window)
-
-    def has_moved_on(self, since: int) -> bool:
-        return since < 0 or self.steps >= since + max(self.window, self.steps // 20)

@@ -9,13 +9,14 @@ from scipy_nesterov.problem.noise import NOISE_MARGIN
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.stops import Stop
 from scipy_nesterov.survey.model import Model
-from scipy_nesterov.survey.survey import CLEAR, DEEP, RISE, SHALLOW, Survey
+from scipy_nesterov.survey.survey import CLEAR, DEEP, SHALLOW, Survey
 from scipy_nesterov.vectors import Matrix, Point
 
 # Shares of the scale of f.
 NEGLIGIBLE = 1e-7  # a gain that is not worth going on for
 COSTLY = 1e-4  # a gain that neither an inexact gradient nor many kinks may hide
-LOCAL = 1e-3  # the longest fall over which a measured Hessian is trusted
+
+BEHIND = 1e-3  # of a flat axis: the first look back along it
 
 
 class Finding(NamedTuple):
@@ -24,7 +25,6 @@ class Finding(NamedTuple):
     point: Point
     axes: Matrix | None = None
     stop: Stop | None = None
-    detour: Point | None = None  # a place that is as good, from which f may be able to fall
 
 
 def examine(survey: Survey, least_gain: float, has_settled: bool, model: Model | None = None) -> Finding:
@@ -32,8 +32,7 @@ def examine(survey: Survey, least_gain: float, has_settled: bool, model: Model |
     point, prober, model = survey.point, survey.prober, model or survey.measure()
     rise, enough, axes = model.rise, _enough(survey, point.f, least_gain), survey.learn(model)
     step, promised = model.newton(model.slopes)
-    unexplained = prober.gain > 2 * promised + NOISE_MARGIN * survey.noise + RISE * rise
-    doubtful = model.is_rough or not model.is_convex or unexplained
+    doubtful = model.is_rough or not model.is_convex
     is_plain = not (doubtful or survey.inexact or survey.directions or model.flat.any())
     if is_plain and (polished := _polish(survey, model, least_gain)):
         return polished._replace(axes=axes)
@@ -47,14 +46,12 @@ def examine(survey: Survey, least_gain: float, has_settled: bool, model: Model |
                 prober.lowest(), None, stops.wrong_gradient(model.axes[worst] @ point.g, model.slopes[worst])
             )
     if prober.gain <= enough:  # behind a plateau there may be a slope, and round a bend a valley may fall
-        behind = (model.flat | (doubtful and not survey.directions)) & ~model.held
-        prober.probe(-LOCAL * model.axes[behind], CLEAR * rise, by_values=True, turns=False)
+        behind = model.flat & ~model.held
+        prober.probe(-BEHIND * model.axes[behind], CLEAR * rise, by_values=True, turns=False)
         if model.is_rough and not survey.directions:
             model.probe_valley(prober)
     if prober.gain > NOISE_MARGIN * survey.noise and (doubtful or model.flat.any() or prober.gain > enough):
         prober.search(4 * prober.offset)
-        if unexplained and prober.gain <= enough:  # the search may have leapt a narrow dip
-            prober.probe(prober.offset[None], CLEAR * rise, by_values=True, turns=False)
     if jump > CLEAR * rise and prober.gain <= max(enough, rise):
         if jump > 0.01 * (survey.scale(point.f) or abs(point.f)):
             return Finding(point, None, stops.EDGE)
@@ -62,11 +59,9 @@ def examine(survey: Survey, least_gain: float, has_settled: bool, model: Model |
         return examine(survey, least_gain, has_settled)
 
     noisy = rise <= CLEAR * survey.noise
-    detour = survey.least_norm(model) if prober.gain <= rise else None
     if kink := doubtful and not (survey.inexact or noisy):
         if prober.gain <= rise and (closer := survey.look_closer(model)):
-            finding = examine(survey, least_gain, has_settled, closer)
-            return finding._replace(detour=finding.detour or detour)
+            return examine(survey, least_gain, has_settled, closer)
         if survey.inverse_hessian:  # its steps have closed in on the kink, and sampling is a costly way to go closer
             enough = max(enough, rise)
         if not ((survey.directions and has_settled) or survey.explore_kink(model, enough)):
@@ -77,7 +72,7 @@ def examine(survey: Survey, least_gain: float, has_settled: bool, model: Model |
         return Finding(point, None, stops.FLAT)
     moved = np.flatnonzero((abs(model.axes[model.flat & ~model.held]) > 0.01 * prober.reach).any(axis=0)).tolist()
     notes = moved, survey.limiting_noise, kink and model.is_rough, survey.inexact
-    return Finding(point, axes, stops.converged(*notes), detour)
+    return Finding(point, axes, stops.converged(*notes))
 
 
 def _enough(survey: Survey, f: float, least_gain: float) -> float:
@@ -88,7 +83,6 @@ def _polish(survey: Survey, model: Model, least_gain: float) -> Finding | None:
     """Newton's steps, for as long as each leaves far less to gain. None if they came to nothing."""
     objective, start, point = survey.objective, survey.point, survey.point
     step, promised = model.newton(model.slopes)
-    is_local = promised <= LOCAL * objective.scale(start.f, LOCAL) + model.rise
     least, most = NEGLIGIBLE**2, np.inf
     while least * survey.scale(point.f) < promised < most:
         x = objective.box.admit(point.x + step, point.x)
@@ -98,7 +92,7 @@ def _polish(survey: Survey, model: Model, least_gain: float) -> Finding | None:
         point, least, most = end, NEGLIGIBLE / 100, promised / 20
         step, promised = model.newton(model.axes @ point.g)
     gain, enough = start.f - point.f, _enough(survey, point.f, least_gain)
-    if is_local and promised <= enough and survey.prober.gain <= gain + 3 * enough:
+    if promised <= enough and survey.prober.gain <= gain + 3 * enough:
         return Finding(point, stop=stops.converged(noise=survey.limiting_noise))
     return Finding(point) if gain > max(enough, survey.prober.gain) else None
 

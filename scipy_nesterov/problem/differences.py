@@ -62,11 +62,9 @@ class Differences:
         self.central = self._scheme != "2-point"
         return self._calibrated(x, f, max(rise * self.central, RESOLVED * self._noise.level(f)), only_longer=False)
 
-    def follow(self, axes: Matrix | None, rise: float, f: float) -> None:
+    def follow(self, axes: Matrix, rise: float, f: float) -> None:
         """From now on, probe along these axes, over each of which f changes by about `rise`."""
-        if axes is None:
-            self.axes = None
-        elif self._scheme != "cs":
+        if self._scheme != "cs":
             share = max(SHORT, (WINDOW * self._noise.level(f) / rise) ** 0.5)
             self.central = self._scheme == "3-point" or (self._scheme is None and share > 100 * SHORT)
             self.axes = axes if self.central and share > SHORT else axes * share

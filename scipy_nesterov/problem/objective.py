@@ -118,8 +118,8 @@ class Objective:
     def follows_axes(self) -> bool:
         return self.differences is not None and self.differences.axes is not None
 
-    def follow(self, point: Point, axes: Matrix | None, rise: float) -> None:
-        """From now on take differences along these axes, over which f changes by `rise`, or along the variables."""
+    def follow(self, point: Point, axes: Matrix, rise: float) -> None:
+        """From now on take differences along these axes, over which f changes by `rise`."""
         if self.differences:
             self.differences.follow(axes, rise, point.f)
 

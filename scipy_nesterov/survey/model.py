@@ -65,15 +65,15 @@ class Model:
             z[~np.isfinite(z) | self.flat | self.held], z[longest] = 0.0, length
             prober.rises(z[None] @ self.axes)
 
-    def principal_axes(self) -> tuple[Matrix, Mask]:
-        """Conjugate axes, with f rising as before over each, then the flat and the held ones; and which are flat.
+    def principal_axes(self) -> Matrix:
+        """Conjugate axes, with f rising as before over each, and then the flat and the held ones.
 
         They are orthogonal too, so that a flat direction is not mixed into the others.
         """
         conjugate = self._conjugate @ self.axes * self.rise**0.5
         turned = np.linalg.svd(conjugate, full_matrices=False)[0].T @ conjugate
         rest = np.append(np.flatnonzero(self.flat & ~self.held), np.flatnonzero(self.held))
-        return np.vstack([turned, self.axes[rest]]), np.append(np.zeros(len(turned), bool), self.flat[rest])
+        return np.vstack([turned, self.axes[rest]])
 
     def newton(self, slopes: Vector) -> tuple[Vector, float]:
         """The step to the minimum, and the fall that it promises. The free axes follow each one off its bound."""

@@ -58,7 +58,7 @@ class Survey:
         by_values = self.inexact or bool(objective.differences and not self.directions)
         if not self.directions:
             axes, held = model_axes(prober, self.inverse_hessian, rise)
-            axes = earlier.principal_axes()[0] * self.closeness**0.5 if earlier else axes
+            axes = earlier.principal_axes() * self.closeness**0.5 if earlier else axes
         for turn in range(ROUNDS):
             if self.directions:
                 ends, held = krylov_probes(prober, self.inverse_hessian, rise, self.directions)
@@ -80,7 +80,7 @@ class Survey:
             is_futile = self.directions or (earlier and model.is_rough)
             if is_futile or model.is_convex or prober.gain > (rise if turn else 10 * rise):
                 break
-            axes = model.principal_axes()[0]
+            axes = model.principal_axes()
         return model
 
     def look_closer(self, model: Model) -> Model | None:
@@ -95,9 +95,8 @@ class Survey:
         """The conjugate axes, if they are all known. Differences are taken along them from now on."""
         if self.directions:
             return None
-        axes, flat = model.principal_axes()
+        axes = model.principal_axes()
         self.objective.follow(self.point, axes, model.rise)
-        axes = np.where(flat[:, None], RISE**0.5 * axes, axes)  # no step should wander along those
         return np.vstack([axes / model.rise**0.5, np.eye(axes.shape[1])[~self.objective.box.movable]])
 
     def follow_solver(self) -> None:
@@ -105,25 +104,10 @@ class Survey:
         self.objective.follow(self.point, model_axes(self.prober, self.inverse_hessian, self.rise)[0], self.rise)
 
     def explore_kink(self, model: Model, enough: float) -> bool:
-        """Along the model's axes, and then along the variables, since a kink can leave those axes nearly parallel."""
-        prober, reach = self.prober, self.prober.reach
-        if not (self.directions or sample_gradients(prober, model.axes[~model.flat], enough)):
-            return False
-        self.objective.follow(self.point, None, model.rise)
-        lengths = reach * max(abs(model.axes / reach).max(axis=1).min(), RISE) * self.objective.box.movable
-        is_explored = sample_gradients(prober, diags_array(lengths), enough)
-        self.learn(model)
-        return is_explored
-
-    def least_norm(self, model: Model) -> Point | None:
-        """Where variables that cancel each other are least, if f is not much higher there."""
-        point, prober = self.point, self.prober
-        lengths = abs(model.axes / prober.reach).max(axis=1) * ~model.held
-        weak = model.axes[lengths > max(3e-3, lengths.max() / 3)]
-        if self.directions or abs(point.f) <= model.rise or not len(weak):
-            return None
-        offset = -np.linalg.lstsq(weak.T, point.x, rcond=None)[0] @ weak
-        if not np.any(abs(offset) > 0.1 * prober.reach):
-            return None
-        there = prober.visit(offset)
-        return there if there.is_finite() and there.f - point.f <= 0.01 * (self.objective.first_f - point.f) else None
+        """Along the model's axes if they are all known, and else along the variables."""
+        axes, reach = model.axes[~model.flat], self.prober.reach
+        if self.directions:
+            axes = diags_array(
+                reach * max(abs(model.axes / reach).max(axis=1).min(), RISE) * self.objective.box.movable
+            )
+        return sample_gradients(self.prober, axes, enough)
