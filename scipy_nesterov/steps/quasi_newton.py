@@ -24,6 +24,7 @@ from scipy_nesterov.stored.snapshot import Fields, Snapshot, extras, point_field
 from scipy_nesterov.vectors import Matrix, Point, Secant, Vector, secant
 
 LEAST_CURVATURE = 1e-6  # relative to the slope; a flatter pair would make H enormous
+MOST_CURVATURE = 1e3  # likewise; beyond it, a step from z was so short that y is all error of extrapolation
 # A cubic along s has curvature sᵀy + 6·defect at its end (Zhang, Deng and Chen, 1999). y is scaled to match, in limits.
 CORRECTION, LEAST_CORRECTION, MOST_CORRECTION = 6.0, 0.3, 4.0
 CORRECTION_MARGIN = 100.0  # how far a defect must stand out from rounding before it corrects y
@@ -145,7 +146,8 @@ class SafeguardedQuasiNewton(QuasiNewton):
     def advance(self, point: Point, move: Secant) -> Point | None:
         y, rounding = self._gradient_change(move), self._rounding(move)
         curvature, extrapolated = move.curvature, move.start is self.z
-        if -LEAST_CURVATURE * move.start_slope < curvature < math.inf:
+        most = -MOST_CURVATURE * move.start_slope if extrapolated else math.inf
+        if -LEAST_CURVATURE * move.start_slope < curvature < most:
             correction = 1.0
             if not extrapolated and abs(move.defect) > CORRECTION_MARGIN * rounding:
                 correction = min(max(1 + CORRECTION * move.defect / curvature, LEAST_CORRECTION), MOST_CORRECTION)
