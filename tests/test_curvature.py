@@ -379,8 +379,8 @@ def test_a_weight_that_overflows_leaves_the_scale():
 def test_a_pair_that_is_all_error_of_extrapolation_is_refused():
     """In one dimension z is already the model's minimum, so the step from it is next to nothing."""
     problem = lambda x: (np.exp(t := x.mean()) - t, np.full(30, np.expm1(t) / 30)), np.full(30, 0.3)
-    for nit in range(1, 6):
-        assert 15 < (run(problem, maxiter=nit, gtol=0).hess_inv @ np.ones(30))[0] < 60
+    for nit in range(1, 8):
+        assert 0.5 < run(problem, maxiter=nit, gtol=0).state.core["curvature.scale"] < 2
 
 
 def test_a_scalar_h0_ignores_units():
