@@ -65,10 +65,13 @@ class LineSearch:
             lower = math.isfinite(end_slope) and (
                 -math.inf < rise <= c1 * promised or (abs(rise) <= slack and end_slope <= -OVERSHOOT * promised)
             )
-            if lower and (end_slope >= self.c2 * promised or step >= longest):
+            slope = end_slope
+            if lower and slope < self.c2 * promised and box.bounded:  # what has reached a bound can go no further
+                slope = step * dot(end.g, direction * ((x > box.lower) & (x < box.upper)))
+            if lower and (slope >= self.c2 * promised or step >= longest):
                 return Secant(origin, end, s, promised, end_slope)
 
-            sample = _Sample(step, end.f, end_slope / step)
+            sample = _Sample(step, end.f, slope / step)
             del end, trial, x, s  # at large n, the objective needs the room
             low = low if low and low.step else _Sample(0.0, origin.f, promised / step)
             if not lower or sample.f > low.f + slack:

@@ -47,5 +47,8 @@ def first_step(point: Point, direction: Vector, units: Vector | None, box: Box) 
         reach = max(BOLD * length(x), length(np.where(widths < NOMINAL * np.maximum(abs(x), 1), widths, 0)))
         step *= max(reach / length(step / unit), 1.0)
     promised = -dot(point.g, step)
-    step *= max(2 * point.f / promised, SHORTEST) if 0 < 2 * point.f <= promised else UNROUND
+    if 0 < 2 * point.f <= promised:
+        step *= max(2 * point.f / promised, SHORTEST)
+    elif np.count_nonzero(abs(point.x + step) < box.spacing * abs(point.x)):
+        step *= UNROUND
     return step

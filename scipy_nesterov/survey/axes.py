@@ -70,7 +70,7 @@ def krylov_probes(
         found.append(prober.probe(GUESS * (reach * scattered * free)[None], rise, by_values=False))
     count = len(found)
     conjugates.clear()  # at large n, the model needs the room
-    if (lengths := np.fmin(rise / np.count_nonzero(~free) / abs(point.g), GUESS * reach) * inward * ~free).any():
+    if (lengths := np.fmin(rise / (np.count_nonzero(~free) * abs(point.g)), GUESS * reach) * inward * ~free).any():
         found.append(prober.probe(lengths * abs(scattered)[None], rise, by_values=False))
     return Ends(*map(np.concatenate, zip(*found, strict=True))), np.arange(len(found)) >= count
 
