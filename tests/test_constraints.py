@@ -17,6 +17,11 @@ from scipy.optimize import (
 )
 
 from scipy_nesterov import bfgs, lag, lagp, lbfgs, lmoq, lnaq, mag, moq, naq, slagp
+from scipy_nesterov.constraints.forms import parse_constraints
+from scipy_nesterov.constraints.problem import Problem
+from scipy_nesterov.constraints.projection import project
+from scipy_nesterov.problem.objective import Objective
+from scipy_nesterov.problem.options import Options
 from scipy_nesterov.stored import archive
 from scipy_nesterov.stored.snapshot import Snapshot
 
@@ -189,6 +194,129 @@ def test_a_constraint_whose_gradient_vanishes_at_the_answer():
     assert result.success and result.nfev < 400 and result.x == pytest.approx(0, abs=1e-3)
 
 
+def test_guard_a_run_that_strays_is_called_back():
+    """Problem 40 of Hock and Schittkowski, with an f that falls faster than any penalty rises."""
+
+    def rows(x):
+        return [x[0] ** 3 + x[1] ** 2 - 1, x[0] ** 2 * x[3] - x[2], x[3] ** 2 - x[1]]
+
+    result = lmoq(lambda x: -(x.prod() ** 5), np.full(4, 0.6), constraints={"type": "eq", "fun": rows})
+    assert result.success and result.fun == pytest.approx(-(0.25**5))
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_guard_a_row_that_is_flat_and_met_at_the_start(unit):
+    def run(unit):
+        return nearest([2.0, 1.0], NonlinearConstraint(lambda x: unit * x.prod(), 0, 0, lambda x: unit * x[::-1]))
+
+    assert run(unit).fun == pytest.approx(1) and run(unit).nfev < 1.3 * run(1).nfev
+
+
+def test_guard_a_verdict_among_many_variables_rests_on_a_share_of_the_whole_run():
+    result = nearest(np.cos(np.arange(200) / 20), LinearConstraint(sparse.csr_array(np.diff(np.eye(200), axis=0)), 0))
+    before = result.state.extra["constraints.posed_at"]
+    assert result.success and result.nit - before >= before // 20 > 10
+
+
+def test_guard_a_runaway_over_many_subproblems_is_seen():
+    result = lmoq(
+        lambda x: (x[1], [0, 1]), [2.0, 2.0], jac=True, constraints=LinearConstraint([0, 1], ub=3), max_step=None
+    )
+    assert "UNBOUNDED" in result.message
+    result = lmoq(
+        lambda x: (-np.log(x[0]), -1 / x), [2.0], jac=True, bounds=[(1, None)], constraints=LinearConstraint([1], 0)
+    )
+    assert "UNBOUNDED" in result.message and result.x[0] < 1e17
+
+
+def test_guard_one_failure_at_the_rounding_of_f_is_not_final():
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        a, answer = rng.integers(-99, 99, (6, 5)), rng.integers(-4, 5, 5)
+        h, b = a.T @ a, a @ answer
+
+        def expanded(x, h=h, g=b @ a, c=b @ b):
+            return x @ h @ x - 2 * g @ x + c, 2 * (h @ x - g)
+
+        rows = rng.integers(-9, 9, (5, 5))
+        assert lmoq(
+            expanded, np.ones(5), jac=True, constraints=LinearConstraint(rows, rows @ answer - range(5))
+        ).success
+
+
+def test_guard_forward_differences_do_not_decide():
+    years = np.arange(2000.0, 2020)
+    data = 0.3 * (years - 2010) + np.sin(years)
+    least = np.polyfit(years, data, 1, full=True)[1].item()
+    result = lmoq(
+        lambda x: np.sum((x[0] + x[1] * years - data) ** 2) + x[2],
+        [0, 0, 0],
+        constraints=LinearConstraint([0, 0, 1], 0),
+    )
+    assert result.success and result.fun == pytest.approx(least, rel=1e-6)
+
+
+def test_guard_rows_that_are_nearly_parallel():
+    rows, weights = np.ones((2, 300)), np.geomspace(1, 100, 300)
+    rows[1] += 1e-5 * np.linspace(-1, 1, 300)
+    goals = rows @ np.linspace(0, 1, 300)
+    least = goals @ np.linalg.solve((rows / weights) @ rows.T, goals)
+    result = lmoq(
+        lambda x: (x @ (weights * x), 2 * weights * x),
+        np.ones(300),
+        jac=True,
+        constraints=LinearConstraint(rows, goals, goals),
+    )
+    assert result.success and result.fun == pytest.approx(least, rel=1e-4)
+
+
+def test_guard_terms_that_all_vanish():
+    mix = np.eye(5) - np.diag([2, 3, 4, 0], 1)
+    form = mix.T @ np.diag([1, 1, 1, 0, -1]) @ mix + np.diag([1, 0, 0, 0, 0])
+    cone, box = (
+        NonlinearConstraint(lambda x: x @ form @ x, 0, 0, lambda x: 2 * form @ x),
+        Bounds([-np.inf] * 4 + [0], np.inf),
+    )
+    result = lmoq(lambda x: (x[4], np.eye(5)[4]), [1.0, 2, 3, 3, 228], jac=True, bounds=box, constraints=cone)
+    assert result.success and result.nfev < 400
+
+
+def test_guard_rows_in_play_that_cannot_all_be_at_their_limits():
+    rows = parse_constraints(LinearConstraint(np.ones((2, 1)), [1, 0.999]))
+    problem = Problem(Objective(Options(never, [0.99])), rows, np.array([0.99]))
+    assert project(problem.iterate, np.ones(2), np.ones(1)).x == pytest.approx(1)
+
+
+def test_guard_a_step_that_is_lost_in_the_rounding_of_a_row_is_lengthened():
+    result = nearest([1.0, 0.0], {"type": "ineq", "fun": lambda x: x[1] - 1}, [1, 1e-14])
+    assert result.success and result.x == pytest.approx([1, 1])
+
+
+def test_guard_differences_at_the_edge_of_a_rows_domain():
+    result = nearest([2.0], {"type": "ineq", "fun": lambda x: 0.5 - x[0] if x[0] <= 1 else np.nan}, [1.0])
+    assert result.success and result.x == pytest.approx(0.5)
+
+
+def test_guard_a_row_that_is_not_in_play_may_have_any_slope():
+    rows = NonlinearConstraint(lambda x: x, [1, -9], np.inf, lambda x: [[1, 0], [0, np.inf]])
+    assert nearest([0.0, 2.0], rows).x == pytest.approx([1, 2])
+
+
+def test_guard_values_in_float32_are_not_taken_for_noise():
+    result = hs71(fun=lambda x: (np.float32(cost(x)[0]), cost(x)[1]))
+    assert result.success and result.nfev < 60 and "noise" not in result.message
+
+
+def test_guard_f_star_is_not_the_minimum_of_a_subproblem():
+    runs = [nearest([1.0, 2.0], LinearConstraint([1, 1], 1, 1), None, lagp, f_star=f_star) for f_star in (2.0, None)]
+    assert_same_run(*runs)
+
+
+def test_guard_a_wrong_jacobian_is_not_taken_for_a_conflict():
+    result = nearest([0.0, 0.0], NonlinearConstraint(np.sum, 1, 1, lambda x: -np.ones(2)), [0.1, 0.2])
+    assert "GRADIENT DOES NOT MATCH" in result.message
+
+
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
 @pytest.mark.parametrize("margin", [1, 1e-5])
 def test_constraints_that_conflict_fail_whatever_their_units(unit, margin):
@@ -345,8 +473,12 @@ def test_a_run_that_is_cut_short_anywhere_goes_on_exactly(budget, differences):
         part = hs71(**problem, history=True, **{budget: limit})
         assert part.status == 1 and part[counted] <= limit and part.fun == value_only(part.x)
         resumed = hs71(**problem, history=True, resume=pickle.loads(pickle.dumps(part)))
-        assert_same_run(resumed, whole)
-        assert np.array_equal(resumed.history["maxcv"], whole.history["maxcv"])
+        if differences and part.state.core["gradient"] != "jac":  # the last verdict may be measured again
+            assert resumed.success and resumed.nit >= whole.nit and resumed.nfev > whole.nfev
+            assert resumed.x == pytest.approx(whole.x, abs=1e-6)
+        else:
+            assert_same_run(resumed, whole)
+            assert np.array_equal(resumed.history["maxcv"], whole.history["maxcv"])
     assert hs71(**problem, **{budget: whole[counted]}).success
 
 
@@ -400,9 +532,9 @@ def test_a_changed_problem_starts_warm():
 
 
 def test_workers_take_the_differences_of_f():
-    batches = []
-    result = hs71(fun=value_only, jac=None, workers=lambda f, changes: batches.append(1) or map(f, changes))
-    assert batches
+    shared = []
+    result = hs71(fun=value_only, jac=None, workers=lambda f, changes: shared.extend(changes) or map(f, changes))
+    assert len(shared) > 0.7 * result.nfev
     assert_same_run(result, hs71(fun=value_only, jac=None))
 
 

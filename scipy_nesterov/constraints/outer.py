@@ -5,6 +5,7 @@ The model is Birgin and Martínez's ALGENCAN.
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,8 +39,7 @@ from scipy_nesterov.run.resume import begin, checksum, take_snapshot
 from scipy_nesterov.run.run import Run
 from scipy_nesterov.stops import CONVERGED, NO_PROGRESS, NOT_FINITE, Halt, Stop
 from scipy_nesterov.stored.snapshot import NOTHING, Snapshot, extras, restore
-from scipy_nesterov.survey.survey import RISE
-from scipy_nesterov.vectors import Point, Vector, dot, largest
+from scipy_nesterov.vectors import Point, Vector, largest
 
 PATIENCE = 3  # subproblems in a row that are stuck, or that fail
 SHARE = 20  # a trend is taken over at least one in so many of the whole run's iterations
@@ -159,16 +159,19 @@ class ConstrainedRun:
 
     def _go_on(self, resumed: Snapshot) -> Snapshot | None:
         """If the stored subproblem is one of this problem's, take up its run."""
-        core, state = resumed.core, resumed
+        core = resumed.core
         self._set_up(core["point.x"])
         if len(core["constraints.multipliers"]) != len(self.sample.values):
             return None
         self.schedule.lagrangian = Lagrangian(core["constraints.multipliers"], core["constraints.penalties"])
+        # Differences come out the same again only with the steps that gave them. Without those, values must decide,
+        # and the subproblem goes on from its core, with its verdict still to be measured.
+        states = [Snapshot(core | {"gradient": ""}, {})]
         if resumed.extra.get("constraints.problem.gradient_source") == self.problem.gradient_source:
             restore(self, resumed.extra, "constraints.")
-        else:  # differences come out the same again only with the steps that the extras hold
-            state = Snapshot(core | {"gradient": ""}, {})
-        if not begin(*self._subproblems.pose(self.lagrangian, self.sample), state):
+            states = [resumed] if core["gradient"] == "jac" else [resumed, *states]
+        posed = partial(self._subproblems.pose, self.lagrangian, self.sample)
+        if not (state := next((state for state in states if begin(*posed(), state)), None)):
             return None
         self.objective.nfev += core["nfev"]
         self.objective.ngev += core["ngev"]
@@ -213,7 +216,8 @@ class ConstrainedRun:
             return state.at(self.sample.x)
         if stop.status != INTERRUPTED:
             self._move(self.problem.at(result.x))
-            if self._has_refined(stop, result.get("hess_inv")):
+            if self.problem.takes_differences and not self.problem.is_refined:  # no verdict rests on the first ones
+                self.problem.refine()
                 return state.at(self.sample.x)
             if stop.status == CONVERGED or self.failures:  # one failure may be the subproblem's own
                 self._conclude(stop, result.get("hess_inv"))
@@ -237,18 +241,6 @@ class ConstrainedRun:
     def _retreat(self, departure: Sample) -> None:
         self.schedule.retreat(departure, self.sample)
         self._move(departure)
-
-    def _has_refined(self, stop: Stop, hess_inv: Any) -> bool:
-        """No verdict rests on forward differences. True if better ones show that the subproblem is not yet solved."""
-        sample, lagrangian, inner = self.sample, self.lagrangian, self._inner.objective
-        if self.problem.central or not self.problem.takes_differences:
-            return False
-        enough = negligible_gap(sample, lagrangian, inner, self.schedule.units)
-        if stop.status == CONVERGED and lagrangian.strain(sample) > enough:
-            return False
-        better = self._move(self.problem.refined(sample, RISE * scale(inner, lagrangian.value(sample))))
-        error = np.nan_to_num(lagrangian.gradient(better) - lagrangian.gradient(sample))
-        return stop.status != CONVERGED or hess_inv is None or dot(error, hess_inv @ error) > enough
 
     def _conclude(self, stop: Stop, hess_inv: Any) -> None:
         """A subproblem has its verdict. End the run if that is the whole problem's."""

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -21,11 +22,11 @@ from scipy_nesterov.vectors import Point, Vector
 class Problem:
     """Minimise f over the box, subject to lower ≤ c ≤ upper. Making one checks every shape, and does not call f."""
 
-    saved = ("objective", "noise", "typical", "central", "gradient_source", "tolerance_limits")
+    saved = ("objective", "noise", "typical", "is_refined", "gradient_source", "tolerance_limits")
 
     def __init__(self, objective: Objective, constraints: Sequence[Constraint], x: Vector) -> None:
         self.objective, self.box, self._constraints = objective, objective.box, constraints
-        self.noise, self.central = Noise(objective.dtype), False  # of the constraints, and their differences
+        self.noise, self.is_refined = Noise(objective.dtype), False
         self.typical = np.where(x == 0, 1.0, np.minimum(abs(x), 1.0))
         for each in constraints:
             if each.fun is None and each.matrix.shape[1] != len(x):
@@ -73,15 +74,11 @@ class Problem:
     def takes_differences(self) -> bool:
         return bool(self._differences or self.objective.differences)
 
-    def refined(self, sample: "Sample", rise: float) -> "Sample":
-        """The sample again, with the better differences that are taken from now on."""
-        objective, better = self.objective, Sample(self, sample.x, sample.values)
-        if objective.differences:
-            objective.noise.measured = objective.noise_at(sample.x, sample.f)
-        better.f, better.point = sample.f, objective.refine(sample.point, rise) or sample.point
-        self.central = True
+    def refine(self) -> None:
+        """From now on the constraints' differences are central, and any of f are the method's own."""
+        self.is_refined, self.iterate = True, copy(self.iterate)
+        vars(self.iterate).pop("blocks", None)
         self._recent.clear()
-        return better
 
     def _call(self, constraint: Constraint, count: int | None, x: NDArray[Any]) -> NDArray[Any]:
         if constraint.fun is None:
@@ -106,7 +103,7 @@ class Problem:
             return constraint.matrix
         if constraint.jac is None:
             return self._differences[constraint.name].jacobian(
-                x, values, self.typical, self.noise.precision, self.central
+                x, values, self.typical, self.noise.precision, self.is_refined
             )
         name, shape = f"The Jacobian of {constraint.name}", (len(values), len(x))
         returned = self.objective.as_user(constraint.jac, x.astype(self.objective.dtype), *constraint.args)

@@ -1,6 +1,7 @@
 """The user's method, set to work on an augmented Lagrangian."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,8 @@ from scipy_nesterov.constraints.lagrangian import Lagrangian
 from scipy_nesterov.constraints.problem import Problem, Sample
 from scipy_nesterov.problem.noise import SINGLE
 from scipy_nesterov.problem.options import Options
+from scipy_nesterov.problem.returns import as_value
+from scipy_nesterov.problem.workers import Change, Probe
 from scipy_nesterov.run.driver import solve
 from scipy_nesterov.run.run import Run
 from scipy_nesterov.vectors import Vector
@@ -39,14 +42,28 @@ class Subproblems:
             is_single = SINGLE in (objective.noise.precision, problem.noise.precision)
             return np.float32(value) if is_single else value  # which is how a method learns the precision
 
+        def gradient(x: Vector) -> Vector:
+            return lagrangian.gradient(problem.at(x))
+
+        def in_parallel(probe: Probe, changes: list[Change]) -> Iterator[Any]:
+            for change, f in zip(changes, objective._probe(probe.x.astype(float), changes), strict=True):
+                problem.at(x := probe.at(change)).f = as_value(f)
+                yield fun(x)
+
+        # Differences of f alone serve a descent best. But a verdict needs those that the method takes along its axes.
+        by_values = problem.is_refined and objective.differences and self.options.diff != "cs"
+        by_values = by_values and lagrangian.has_objective
         options = self.options.for_subproblem(
             fun=fun,
-            jac=lambda x: lagrangian.gradient(problem.at(x)),
+            jac=None if by_values else gradient,
+            workers=in_parallel if self.options.workers else None,
             x0=start.x.astype(objective.dtype),
             bounds=Bounds(problem.box.lower, problem.box.upper) if problem.box.bounded else None,
             **changes,
         )
-        return self.recipe(options), options
+        run = self.recipe(options)
+        run.objective.open(ExitStack())  # a map holds no resource
+        return run, options
 
     def least_violation(self, start: Sample, violation: Lagrangian) -> tuple[Sample, bool]:
         """Where a descent on the violation alone ends, and whether that is a minimum. It makes no call of f."""
