@@ -107,7 +107,7 @@ class MeasuredStopping(PlainStopping):
                 return True
             return trend.has_waned(NEGLIGIBLE * scale, self._not_worth_having(point))
         if self.examined >= 0:
-            return trend.fall() <= self._negligible(point)
+            return min(trend.fall(), trend.expected) <= self._negligible(point)
         # The first time, measuring early is the cheapest way to the last digits, unless even more are wanted.
         return trend.expected <= (RISE if self._has_tolerance else 1.0) * RISE * self.objective.scale(point.f, EARLY)
 
