@@ -17,7 +17,7 @@ from scipy_nesterov.constraints.forms import parse_constraints
 from scipy_nesterov.constraints.lagrangian import Lagrangian
 from scipy_nesterov.constraints.penalties import STIFFNESS
 from scipy_nesterov.constraints.problem import Problem, Sample
-from scipy_nesterov.constraints.projection import is_feasible, project, tolerance_limits
+from scipy_nesterov.constraints.projection import is_feasible, tolerance_limits
 from scipy_nesterov.constraints.schedule import (
     ASTRAY,
     INTERRUPTED,
@@ -274,8 +274,6 @@ class ConstrainedRun:
         violation = Lagrangian(np.zeros(len(penalties)), penalties, has_objective=False)
         least, is_minimum = self._subproblems.least_violation(sample, violation)
         if not is_minimum or violation.value(least) < STUCK * violation.value(sample):
-            return None
-        if project(least, violation.multipliers, schedule.units):  # a descent can stall where Newton's steps do not
             return None
         if schedule.retreats < MOST_RETREATS:
             elsewhere, _ = self._subproblems.least_violation(self.problem.at(self.origin), violation)
