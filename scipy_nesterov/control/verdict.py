@@ -9,7 +9,7 @@ from scipy_nesterov.problem.noise import NOISE_MARGIN
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.stops import Stop
 from scipy_nesterov.survey.model import Model
-from scipy_nesterov.survey.survey import CLEAR, DEEP, SHALLOW, Survey
+from scipy_nesterov.survey.survey import CLEAR, DEEP, ROUNDS, SHALLOW, Survey
 from scipy_nesterov.vectors import Matrix, Point
 
 # Shares of the scale of f.
@@ -27,9 +27,26 @@ class Finding(NamedTuple):
     stop: Stop | None = None
 
 
-def examine(survey: Survey, least_gain: float, has_settled: bool, model: Model | None = None) -> Finding:
+def examine(survey: Survey, least_gain: float, has_settled: bool) -> Finding:
+    """A minimum at which large terms cancel can be a saddle where they are small, so look there too."""
+    model = survey.measure()
+    finding = _search(survey, model, least_gain, has_settled)
+    if not (finding.stop and finding.stop.status == stops.CONVERGED and (there := survey.least_norm(model))):
+        return finding
+    goal, other = finding.point.f - 10 * _enough(survey, finding.point.f, least_gain), Finding(there)
+    for _ in range(ROUNDS):
+        second = Survey(survey.objective, other.point, survey.x0, None, knows_noise=True)
+        if (other := _search(second, second.measure(), least_gain, has_settled)).point.f < goal:
+            return Finding(other.point, other.axes)
+        if other.stop:
+            break
+    survey.learn(model)
+    return finding
+
+
+def _search(survey: Survey, model: Model, least_gain: float, has_settled: bool) -> Finding:
     """Search wherever the model suggests. Only if that gains next to nothing is there a verdict."""
-    point, prober, model = survey.point, survey.prober, model or survey.measure()
+    point, prober = survey.point, survey.prober
     rise, enough, axes = model.rise, _enough(survey, point.f, least_gain), survey.learn(model)
     step, promised = model.newton(model.slopes)
     doubtful = model.is_rough or not model.is_convex
@@ -56,12 +73,12 @@ def examine(survey: Survey, least_gain: float, has_settled: bool, model: Model |
         if jump > 0.01 * (survey.scale(point.f) or abs(point.f)):
             return Finding(point, None, stops.EDGE)
         survey.objective.noise.measured, survey.knows_noise = jump / 4, True
-        return examine(survey, least_gain, has_settled)
+        return _search(survey, survey.measure(), least_gain, has_settled)
 
     noisy = rise <= CLEAR * survey.noise
     if kink := doubtful and not (survey.inexact or noisy):
         if prober.gain <= rise and (closer := survey.look_closer(model)):
-            return examine(survey, least_gain, has_settled, closer)
+            return _search(survey, closer, least_gain, has_settled)
         if survey.inverse_hessian:  # its steps have closed in on the kink, and sampling is a costly way to go closer
             enough = max(enough, rise)
         if not ((survey.directions and has_settled) or survey.explore_kink(model, enough)):

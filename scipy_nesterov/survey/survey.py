@@ -18,6 +18,7 @@ DEEP, SHALLOW = 1e-7, 1e-2
 RISE = 1e-6  # of that scale, over a probe, where f is still quadratic
 CLEAR = 300.0  # times the noise: the least rise over a probe
 ROUNDS = 5
+WEAK = 3e-3  # of the variables' reach: an axis this long is one along which they nearly cancel
 
 
 @dataclass
@@ -111,3 +112,16 @@ class Survey:
                 reach * max(abs(model.axes / reach).max(axis=1).min(), RISE) * self.objective.box.movable
             )
         return sample_gradients(self.prober, axes, enough)
+
+    def least_norm(self, model: Model) -> Point | None:
+        """Where variables that cancel each other are least, if one changes sign and f is not much higher there."""
+        point, prober = self.point, self.prober
+        lengths = abs(model.axes / prober.reach).max(axis=1) * ~model.held
+        weak = model.axes[lengths > max(WEAK, lengths.max() / 3)]
+        if self.directions or abs(point.f) <= model.rise or not len(weak):
+            return None
+        offset = -np.linalg.lstsq(weak.T, point.x, rcond=None)[0] @ weak
+        if not np.any((abs(offset) > 0.1 * prober.reach) & (point.x * (point.x + 0.99 * offset) < 0)):
+            return None
+        there = self.objective.evaluate(self.objective.box.admit(point.x + offset, point.x))
+        return there if there.is_finite() and there.f - point.f <= 0.01 * (self.objective.first_f - point.f) else None
