@@ -1,6 +1,7 @@
 """Shaped and complex variables give what their flat real form gives."""
 
 import pickle
+import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -110,7 +111,7 @@ def test_a_preconditioner_shares_the_shape(given):
 def test_resuming_complex_steps_workers_and_batches():
     x0 = np.zeros((2, 3))
     first = lmoq(value, x0, maxiter=2)
-    with ProcessPoolExecutor(1) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert_array_equal(lmoq(value, x0, resume=first, workers=pool).x, lmoq(value, x0).x)
     assert_allclose(lmoq(value, x0, diff="cs").x, TARGET, atol=1e-4)
     assert slagp(lambda x, batch: both(x), x0, jac=True, n_samples=4, rng=0).x.shape == (2, 3)

@@ -316,8 +316,8 @@ def test_a_pinned_entry_is_released_when_it_gains_a_gradient():
     points, statuses, f = path(100)
     assert statuses == [0] and f < 1e-10
     release = next(k for k, (a, b) in enumerate(points) if a > 2 and b == 0)
-    assert points[release + 1] == points[release - 1] == [0.9, 0]  # the solver starts again, from its best point
-    assert points[release + 2] == pytest.approx([3, 0.9 * (3 - 0.9)])
+    assert points[release + 1] == points[release - 1] == [1, 0]  # the solver starts again, from its best point
+    assert points[release + 2] == pytest.approx([3, 0.9 * (3 - 1)])
     assert path(release + 1, 100) == (points, [1, 0], f)
 
 

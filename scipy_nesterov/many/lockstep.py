@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from greenlet import GreenletExit, greenlet
 from numpy.typing import NDArray
 from scipy.optimize import OptimizeResult
 
@@ -25,6 +24,8 @@ class Problem:
     def __init__(
         self, index: int, solve: Callable[["Problem"], OptimizeResult], layout: Layout | None, max_rows: int
     ) -> None:
+        from greenlet import greenlet
+
         self.index, self._layout, self._max_rows = index, layout, max_rows
         self.answer: list[Any] = []
         self._lowest_x: NDArray[Any] | None = None
@@ -55,7 +56,7 @@ class Problem:
     def halt(self, stop: Stop) -> OptimizeResult | None:
         """End at the best point so far, if there is one."""
         if self._lowest_x is None:
-            self._greenlet.throw(GreenletExit)
+            self._greenlet.throw()
             return None
         if self._greenlet.dead:  # the exception arose inside this run, as Ctrl-C mostly does
             return OptimizeResult(x=self._lowest_x, fun=self._lowest_f)

@@ -51,7 +51,7 @@ class Model:
         if self.least_curvature < -self.accuracy:
             combination = self._conjugate[0] @ self.axes * self.rise**0.5
             directions += [combination, -combination, self.axes[np.argmin(self.hessian.diagonal())]]
-        if np.count_nonzero(held) > 1:
+        if held.any():
             curvatures, vectors = np.linalg.eigh(self.hessian[held][:, held])
             if curvatures[0] < -self.accuracy * self.rise:
                 directions += [np.maximum(sign * vectors[:, 0], 0) @ self.axes[held] for sign in (1, -1)]
