@@ -88,16 +88,14 @@ class MeasuredStopping(PlainStopping):
         return max(NEGLIGIBLE * self.objective.scale(point.f, DEEP), self.objective.noise.level(point.f))
 
     def _not_worth_having(self, point: Point) -> float:
-        """Among many variables a run may creep on for ever: along kinks, or as a network's loss nears zero."""
-        if self.trend.is_rough:
-            return COSTLY * self.objective.scale(point.f, SHALLOW)
+        """Among many variables a run may creep on for ever, as when a network's loss nears zero."""
         return min(CREEP * self.trend.steps / 10 * self.objective.scale(point.f, 1.0), 0.05 * abs(point.f))
 
     def _is_due(self, point: Point) -> bool:
         """The first rule: whether little seems left to gain, or else measuring is now the cheapest way on."""
         trend, size, scale = self.trend, self.objective.size, self.objective.scale(point.f, SHALLOW)
         if self._curvature and size <= MOST and trend.steps > 2 * self.examined + 10 * (size + 3):
-            return not (size > FEW and trend.is_rough) or self._has_crept_to_a_halt(point)
+            return True
         if size <= FEW and self.examined < 0 and self.objective.differences and trend.is_rough:
             return True  # their bias can make a run crawl
         if size > FEW or not self._curvature:

@@ -15,6 +15,7 @@ from scipy_nesterov.vectors import Matrix, Point
 # Shares of the scale of f.
 NEGLIGIBLE = 1e-7  # a gain that is not worth going on for
 COSTLY = 1e-4  # a gain that neither an inexact gradient nor many kinks may hide
+WALL = 1e-2  # a jump that is more than noise
 
 BEHIND = 1e-3  # of a flat axis: the first look back along it
 
@@ -69,11 +70,8 @@ def _search(survey: Survey, model: Model, least_gain: float, has_settled: bool) 
             model.probe_valley(prober)
     if prober.gain > NOISE_MARGIN * survey.noise and (doubtful or model.flat.any() or prober.gain > enough):
         prober.search(4 * prober.offset)
-    if jump > CLEAR * rise and prober.gain <= max(enough, rise):
-        if jump > 0.01 * (survey.scale(point.f) or abs(point.f)):
-            return Finding(point, None, stops.EDGE)
-        survey.objective.noise.measured, survey.knows_noise = jump / 4, True
-        return _search(survey, survey.measure(), least_gain, has_settled)
+    if jump > max(CLEAR * rise, WALL * (survey.scale(point.f) or abs(point.f))) and prober.gain <= max(enough, rise):
+        return Finding(point, None, stops.EDGE)
 
     noisy = rise <= CLEAR * survey.noise
     if kink := doubtful and not (survey.inexact or noisy):
@@ -102,9 +100,7 @@ def _polish(survey: Survey, model: Model, least_gain: float) -> Finding | None:
     step, promised = model.newton(model.slopes)
     least, most = NEGLIGIBLE**2, np.inf
     while least * survey.scale(point.f) < promised < most:
-        x = objective.box.admit(point.x + step, point.x)
-        is_no_higher = objective.value(x) <= point.f + NOISE_MARGIN * survey.noise
-        if not (is_no_higher and (end := objective.evaluate(x)).is_finite()):
+        if not (end := objective.evaluate(objective.box.admit(point.x + step, point.x))).is_finite():
             break
         point, least, most = end, NEGLIGIBLE / 100, promised / 20
         step, promised = model.newton(model.axes @ point.g)

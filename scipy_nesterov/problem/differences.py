@@ -107,8 +107,7 @@ class Differences:
             return rise / near, abs(rise)
         # The second probe is opposite the first where the box has room, and else halfway to it.
         wanted = np.where(abs(self._box.admit(x - near) - x) > 0.5 * abs(near), -near, 0.5 * near)
-        distinct = self._box.admit(x + wanted) != self._box.admit(x + near)
-        far, far_rise = self._rises(x, f, wanted, np.isfinite(rise) & distinct)
+        far, far_rise = self._rises(x, f, wanted, np.isfinite(rise))
         slope, _ = parabola(rise, far_rise, far / near)
         return np.where(np.isfinite(slope), slope, rise) / near, np.fmax(abs(rise), abs(far_rise))
 

@@ -1,5 +1,6 @@
 """How finely f can be resolved: its rounding, and any noise beyond that."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -46,15 +47,9 @@ def measure(rises: Callable[[Vector], Vector], longest: float) -> float:
     while spacing * SAMPLES[-1] < longest:
         if (first := rises(spacing * SAMPLES[:1])).any():
             values = np.append(first, rises(spacing * SAMPLES[1:]))
-            gaps, third = np.diff(values), np.diff(values, 3)
             if not np.isfinite(values).all():
                 break
-            if gaps.any() and not gaps.all():  # a staircase
-                return float(abs(gaps[gaps != 0]).min()) / 3
-            if third.any():
-                deviation = length(third) / (20 * len(third)) ** 0.5
-                # What is left of a smooth function keeps its sign, and a kink disturbs only the samples beside it.
-                is_everywhere = np.sort(abs(np.diff(gaps)))[len(gaps) // 2 - 1] > deviation / 100
-                return deviation if third.min() < 0 < third.max() and is_everywhere else 0.0
+            if (third := np.diff(values, 3)).any():
+                return length(third) / math.sqrt(20 * len(third))
         spacing *= 30
     return 0.0

@@ -9,7 +9,7 @@ from scipy.sparse import diags_array
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.survey.axes import krylov_probes, model_axes
 from scipy_nesterov.survey.kinks import sample_gradients
-from scipy_nesterov.survey.model import Model
+from scipy_nesterov.survey.model import ROUGH, Model
 from scipy_nesterov.survey.probes import Prober
 from scipy_nesterov.vectors import Matrix, Point, Vector
 
@@ -114,14 +114,20 @@ class Survey:
         return sample_gradients(self.prober, axes, enough)
 
     def least_norm(self, model: Model) -> Point | None:
-        """Where variables that cancel each other are least, if one changes sign and f is not much higher there."""
-        point, prober = self.point, self.prober
+        """Where variables that cancel each other are least, if one changes sign and f is not much higher there.
+
+        None too if the model foretells f there, since a quadratic has the same curvature everywhere.
+        """
+        objective, point, prober = self.objective, self.point, self.prober
         lengths = abs(model.axes / prober.reach).max(axis=1) * ~model.held
-        weak = model.axes[lengths > max(WEAK, lengths.max() / 3)]
-        if self.directions or abs(point.f) <= model.rise or not len(weak):
+        weak = lengths > max(WEAK, lengths.max() / 3)
+        if self.directions or not weak.any():
             return None
-        offset = -np.linalg.lstsq(weak.T, point.x, rcond=None)[0] @ weak
+        z = -np.linalg.lstsq(model.axes.T * weak, point.x, rcond=None)[0]
+        offset, foretold = z @ model.axes, z @ model.slopes + 0.5 * z @ model.hessian @ z
         if not np.any((abs(offset) > 0.1 * prober.reach) & (point.x * (point.x + 0.99 * offset) < 0)):
             return None
-        there = self.objective.evaluate(self.objective.box.admit(point.x + offset, point.x))
-        return there if there.is_finite() and there.f - point.f <= 0.01 * (self.objective.first_f - point.f) else None
+        rise = objective.value(x := objective.box.admit(point.x + offset, point.x)) - point.f
+        if abs(rise - foretold) < ROUGH * foretold or not rise <= 0.01 * (objective.first_f - point.f):
+            return None
+        return there if (there := objective.evaluate(x)).is_finite() else None
