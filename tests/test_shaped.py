@@ -1,7 +1,7 @@
 """Shaped and complex variables give what their flat real form gives."""
 
-import pickle
 import multiprocessing
+import pickle
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import ALL, GRID, LIMITED, QUASI_NEWTON, Spy, each, rosenbrock, solve
-from scipy.optimize import Bounds, OptimizeWarning
+from scipy.optimize import Bounds, OptimizeWarning, rosen, rosen_der
 from scipy.sparse import coo_array, csr_matrix, diags_array, lil_array
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, splu
 from structured import (
@@ -502,3 +502,9 @@ def test_the_paper_variants_keep_a_scalar_h0(method):
 def test_the_paper_variants_take_no_preconditioner(preconditioner):
     with pytest.raises(ValueError, match="paper variant takes no `preconditioner`"):
         run(CHAIN, variant="paper", preconditioner=preconditioner)
+
+
+def test_no_structure_is_sought_for_steps_among_a_few_variables():
+    """Along the chained Rosenbrock function a front travels, and the rest of x stands still."""
+    x0 = np.random.default_rng(0).uniform(-1.5, 0.5, 1000)
+    assert structure(solve(lmoq, rosen, x0, rosen_der, maxiter=300)) == ("", [])

@@ -16,7 +16,7 @@ from scipy_nesterov.curvature.cosine import Cosine, Sine
 from scipy_nesterov.curvature.diagonal import Diagonal
 from scipy_nesterov.curvature.kronecker import Kronecker
 from scipy_nesterov.curvature.model import Measured, Model, Pairs, Shape, pack, unpack
-from scipy_nesterov.curvature.shapes import Echoes, matrix
+from scipy_nesterov.curvature.shapes import Echoes, matrix, participation
 from scipy_nesterov.vectors import Vector
 
 Newest: TypeAlias = Callable[[int], tuple[Pairs, Pairs]]  # up to so many of the stored pairs, oldest first
@@ -28,6 +28,7 @@ SIMPLICITY = 0.03  # what each further axis must add
 HANDICAP = 0.5  # how far behind a model may be, at the start of its trial
 FORGETTING = 0.25
 FEWEST, FEWEST_IN_SHAPES = 128, 32  # variables, for structure to be worth its time
+LOCAL = 16  # variables: as many as there are pairs, at the least
 # Numbers of pairs.
 GUESSES, MATRIX_GUESSES = (1, 3, 8, 24, 64, 256), (1, 8, 64)
 REPLAY, TRIAL = 3, 8
@@ -114,6 +115,9 @@ class Contest:
             return []
         units = self._diagonal.units()
         pair = pair if units is None else pair * [1 / units, units]
+        # The pairs alone span a step that stays among a few variables. The first steps have yet to spread.
+        if self.pairs > REPLAY and participation(pair[0]) < LOCAL:
+            return []
         echoes, given = Echoes(pair), self._shapes
         if given:
             grids = [given] if len(given) <= 4 and echoes.grids() else []

@@ -74,6 +74,12 @@ class Echoes:
         return [int(lags[k]) for k in np.argsort(-echo / lags**0.1) if echo[k] > least]
 
 
+def participation(vector: Pairs) -> float:
+    """The number of variables over which a vector is spread, in effect."""
+    squares = np.square(vector / abs(vector).max())
+    return float(squares.sum() ** 2 / np.square(squares).sum())
+
+
 def matrix(vector: Pairs) -> Shape | None:
     """The shape, if any, in which the signs of a vector are further from full rank than chance would have them."""
     size, best, shape = len(vector), CHANCE, None
