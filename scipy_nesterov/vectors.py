@@ -1,7 +1,7 @@
 """Points, and the vector arithmetic that the hot loop is made of.
 
 NumPy and SciPy each ship a BLAS with its own pool of threads, and waking either costs far more than it gains on
-memory-bound work, above all on a busy machine. So BLAS only ever sees blocks that it works on the calling thread.
+memory-bound work, above all on a busy machine. So BLAS sees long vectors in blocks, for which it seldom wakes them.
 SciPy's wrappers do the level-1 work, because a call of one costs a third of a call of NumPy's.
 """
 
@@ -59,6 +59,11 @@ def blocks(size: int) -> list[slice]:
 def dot(a: Vector, b: Vector) -> float:
     total: float = ddot(a, b) if len(a) <= BLOCK else sum(ddot(a[block], b[block]) for block in blocks(len(a)))
     return total
+
+
+def is_same(a: Vector, b: Vector) -> bool:
+    """One component settles most comparisons."""
+    return a is b or (a.item(0) == b.item(0) and not np.count_nonzero(a != b))
 
 
 def largest(a: Vector) -> float:

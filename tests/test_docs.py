@@ -40,8 +40,10 @@ def test_snippets(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\(([^)#:]+)[^):]*\)", page.read_text("utf-8")):
-        assert (page.parent / target).exists(), target
+    for name, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
+        assert (target := page.parent / name if name else page).exists(), name
+        headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings], anchor
 
 
 def test_every_message_is_listed():
@@ -73,8 +75,8 @@ def test_experiments_in_quick_mode(name, example, tmp_path, monkeypatch):
 
 def test_the_first_example_ends_lower_in_fewer_calls(example, capsys):
     example("fit_model", "__main__")
-    ours, theirs = np.array(re.findall(r"loss (\S+).*calls +(\d+)", capsys.readouterr().out), dtype=float)
-    assert np.all(ours < theirs)
+    figures = np.array(re.findall(r"loss (\S+).*calls +(\d+)", capsys.readouterr().out), dtype=float)
+    assert len(figures) == 4 and np.all(figures[::2] * [1, 3] < figures[1::2])
 
 
 def test_the_examples_gradients_are_right(example):

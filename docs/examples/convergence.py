@@ -1,4 +1,4 @@
-"""The figure in the README: the fit of fit_model.py, call by call.
+"""The logistic regression of fit_model.py, call by call.
 
 python docs/examples/convergence.py --out docs/results
 """

@@ -1,8 +1,11 @@
-"""Logistic regression on Wisconsin breast cancer data, in its own units, by lmoq and by L-BFGS-B.
+"""A badly scaled fit and a structured one, by lmoq and by L-BFGS-B on default options.
 
-The data are by Wolberg, Street and Mangasarian, as bundled with scikit-learn.
+The first is on the Wisconsin breast cancer data of Wolberg, Street and Mangasarian, as bundled with scikit-learn.
 """
 
+import time
+
+import deblur
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
@@ -22,9 +25,15 @@ def loss(w: NDArray) -> tuple[float, NDArray]:
 
 
 if __name__ == "__main__":
-    for name, method in (("lmoq", lmoq), ("L-BFGS-B", "L-BFGS-B")):
-        result = minimize(loss, np.zeros(SIGNED.shape[1]), jac=True, method=method)
-        gradient = abs(result.jac).max()
-        print(
-            f"{name:9} loss {result.fun:.6f}  gradient {gradient:.0e}  calls {result.nfev:4}  success {result.success}"
-        )
+    for title, fun, x0 in (
+        ("Logistic regression on unscaled data", loss, np.zeros(SIGNED.shape[1])),
+        ("Deblurring a colour photograph", deblur.loss, deblur.SEEN.ravel()),
+    ):
+        print(f"{title}, {x0.size:,} variables")
+        for name, method in (("lmoq", lmoq), ("L-BFGS-B", "L-BFGS-B")):
+            began = time.perf_counter()
+            result = minimize(fun, x0, jac=True, method=method)
+            seconds = time.perf_counter() - began
+            print(
+                f"  {name:9} loss {result.fun:<10.7g} calls {result.nfev:4}  {seconds:5.2f} s  success {result.success}"
+            )

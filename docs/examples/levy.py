@@ -156,11 +156,10 @@ def main() -> None:
             axes.loglog(np.arange(iterations) + 1, padded(runs, curve, iterations).mean(0), label=solver)
     left.set(xlabel="iterations", ylabel=f"mean error over {seeds} trials")
     lowest = min(line.get_ydata()[-1] for line in left.lines)
-    left.set(
-        xlim=(10, None), ylim=(0.95 * lowest, max(1.5 * lowest, 1.3 * goals.mean()))
-    )  # the first steps dwarf the rest
+    highest = max(1.5 * lowest, 1.3 * goals.mean())  # the first steps dwarf the rest
+    left.set(xlim=(10, None), ylim=(0.95 * lowest, highest))
     right.set(xlim=(10, None), xlabel="calls of the error")
-    right.legend()
+    figure.legend(handles=right.lines, loc="outside right center", frameon=False)
     header = [
         "Solver",
         "Error",

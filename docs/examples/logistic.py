@@ -80,7 +80,7 @@ def main() -> None:
             for name in ("SGD with momentum", "Adam", "SPS")
         },
     }
-    figure = Figure(figsize=(11, 4.2), layout="constrained")
+    figure = Figure(figsize=(11, 4.8), layout="constrained")
     rows = {name: [name] for name in families}
     titles = ["Separable", "Noisy"]
     for title, axes in zip(titles, figure.subplots(1, 2), strict=True):
@@ -91,7 +91,7 @@ def main() -> None:
             rows[name].append(f"{curves[best][-1]:.1e}{best}")
             axes.semilogy(curves[best], label=name + best)
         axes.set(title=title, xlabel="epochs", ylabel="f − f*")
-        axes.legend(loc="lower left" if title == "Noisy" else "upper right", fontsize="small")
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2, fontsize="small", frameon=False)
     publish("logistic", [f"f − f* after {epochs} epochs", *titles], list(rows.values()), figure, cli.out)
 
 

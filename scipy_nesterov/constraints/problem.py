@@ -16,7 +16,7 @@ from scipy_nesterov.constraints.forms import Constraint, Rows, as_rows
 from scipy_nesterov.problem.noise import Noise
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.problem.returns import as_array
-from scipy_nesterov.vectors import Point, Vector
+from scipy_nesterov.vectors import Point, Vector, is_same
 
 
 class Problem:
@@ -50,7 +50,7 @@ class Problem:
 
     def at(self, x: Vector) -> "Sample":
         for sample in (self.iterate, *self._recent):
-            if sample.x.item(0) == x.item(0) and np.array_equal(sample.x, x):
+            if is_same(sample.x, x):
                 return sample
         self.objective.check_budgets(calls=0)
         x = x.astype(float, copy=False)

@@ -46,7 +46,7 @@ class Subproblems:
             return lagrangian.gradient(problem.at(x))
 
         def in_parallel(probe: Probe, changes: list[Change]) -> Iterator[Any]:
-            for change, f in zip(changes, objective._probe(probe.x.astype(float), changes), strict=True):
+            for change, f in zip(changes, objective.values_at(probe.x.astype(float), changes), strict=True):
                 problem.at(x := probe.at(change)).f = as_value(f)
                 yield fun(x)
 

@@ -18,7 +18,7 @@ from scipy_nesterov.problem.options import Options
 from scipy_nesterov.problem.returns import as_gradient, as_pair, as_value
 from scipy_nesterov.problem.workers import Map, Probe, open_map
 from scipy_nesterov.stored.snapshot import NOTHING, Fields
-from scipy_nesterov.vectors import Matrix, Point, Vector, dot, scatter
+from scipy_nesterov.vectors import Matrix, Point, Vector, dot, is_same, scatter
 
 
 @dataclass(slots=True)
@@ -78,7 +78,7 @@ class Objective:
         self.differences, self.gradient_source = None, "jac"
         if not (self._fused or self._jac):
             self.differences = Differences(
-                options, self.box, self.noise, self.box.admit(options.start.astype(float)), self._probe
+                options, self.box, self.noise, self.box.admit(options.start.astype(float)), self.values_at
             )
             self.gradient_source = self.differences.settings
 
@@ -106,13 +106,13 @@ class Objective:
 
     def rises(self, point: Point, offsets: Matrix) -> tuple[Matrix, Vector]:
         """The offsets that can be taken, and the change in f at each."""
-        return rises_at(self._probe, self.box, point.x, point.f, offsets)
+        return rises_at(self.values_at, self.box, point.x, point.f, offsets)
 
     def noise_at(self, x: Vector, f: float) -> float:
         """Measured, in about ten calls."""
         axis = self.box.turn_inward(x, scatter(len(x)) * np.where(x, abs(x), 1.0))[None] * self.box.movable
         longest = min(self.box.room(x, axis)[0], 1.0)
-        return measure(lambda steps: rises_at(self._probe, self.box, x, f, steps[:, None] * axis)[1], longest)
+        return measure(lambda steps: rises_at(self.values_at, self.box, x, f, steps[:, None] * axis)[1], longest)
 
     @property
     def follows_axes(self) -> bool:
@@ -162,8 +162,7 @@ class Objective:
 
     def _visit(self, x: Vector) -> _Visit:
         last = self._last
-        # One component settles nearly every comparison.
-        if last and (last.x is x or (last.x.item(0) == x.item(0) and np.array_equal(last.x, x))):
+        if last and is_same(last.x, x):
             return last
         if not math.isfinite(dot(x, x)):  # a step has overflowed
             return _Visit(x, math.nan)
@@ -182,16 +181,13 @@ class Objective:
         self._last = _Visit(x, f, g, value)
         return self._last
 
-    def _probe(self, x: NDArray[Any], changes: list[tuple[Any, Any]]) -> list[Any]:
+    def values_at(self, x: NDArray[Any], changes: list[tuple[Any, Any]]) -> list[Any]:
         """What `fun` returns at x after each change in turn. None is tried unless all can be afforded."""
         if not self.differences:
             return [self.value(target) for _, target in changes]
-        last, probe = (
-            self._last,
-            Probe(self._fun, self.args, x if x.dtype.kind == "c" else x.astype(self.dtype, copy=False)),
-        )
-        if last and np.array_equal(last.x, probe.at(changes[0])):
-            return [last.f, *self._probe(x, changes[1:])] if changes[1:] else [last.f]
+        probe = Probe(self._fun, self.args, x if x.dtype.kind == "c" else x.astype(self.dtype, copy=False))
+        if (last := self._last) and is_same(last.x, probe.at(changes[0])):
+            return [last.f, *self.values_at(x, changes[1:])] if changes[1:] else [last.f]
         self.check_budgets(calls=len(changes))
         returned: list[Any] = self.as_user(self._run_probes, probe, changes)
         if x.dtype.kind == "f":

@@ -9,16 +9,19 @@ import pkgutil
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
-PARTS = {
-    "calls": "cutest",
-    "verdicts": "cutest",
-    "workloads": "workloads",
-    "overhead": "own_time",
-    "threads": "own_time",
-    "methods": "own_time",
-    "interfaces": "own_time",
-    "cluster": "cluster",
+MODULES = {
+    "workloads": ["workloads", "scaling", "no_harm"],
+    "small_fits": ["fits"],
+    "cutest": ["verdicts", "calls"],
+    "own_time": ["overhead", "threads", "methods", "interfaces"],
+    "ways_in": ["ways_in"],
+    "packages": ["packages"],
+    "frameworks": ["frameworks"],
+    "many_problems": ["many"],
+    "constrained": ["constrained", "large_constrained"],
+    "cluster": ["cluster"],
 }
+PARTS = {part: module for module, parts in MODULES.items() for part in parts}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
