@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from scipy.optimize import Bounds, NonlinearConstraint, OptimizeResult
 
 from scipy_nesterov.methods.quasi_newton import lmoq
 from scipy_nesterov.observers.callback import wants_result
+from scipy_nesterov.problem.options import check_method, listed
 
 
 def minimize(
@@ -67,8 +68,7 @@ def minimize(
     >>> result.success, round(float(result.x["a"]), 2)
     (True, 1.0)
     """
-    if not callable(method) or "n_samples" in (known := inspect.signature(method).parameters):
-        raise TypeError(f"`method` must be a method of scipy_nesterov other than `slagp`, not {method!r}.")
+    check_method(method)
     options = (options or {}) | keywords
     if "jac" in options:
         raise TypeError("There is no `jac`: JAX takes the gradient. For one of your own, use `jax.custom_vjp`.")
@@ -77,9 +77,9 @@ def minimize(
     def loss(tree: Any) -> jax.Array:
         return _as_scalar(fun(tree, *args)[0] if has_aux else fun(tree, *args))
 
-    constraints = list(constraints) if isinstance(constraints, Sequence) else [constraints] if constraints else []
+    constraints = listed(constraints)
     variables = _Variables(x0, loss, prunes=not constraints)
-    if "shapes" in known:
+    if "shapes" in inspect.signature(method).parameters:
         options.setdefault("shapes", variables.shapes if variables.has_structure else None)
     result = method(
         _compiled(jax.value_and_grad(lambda x: loss(variables.tree(x))), variables.start),

@@ -1,18 +1,21 @@
 """What users stored with a release opens in every later one. Never write the files in checkpoints/ anew.
 
-Each holds a few iterations on `quartic`, with a history.
+Each holds a few iterations, with a history. In version 1 they are all on `quartic`.
 """
 
 import pickle
 import pickletools
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import ALL, LIMITED, QUASI_NEWTON, each, rosenbrock, solve
+from scipy.optimize import LinearConstraint, minimize
+from structured import membrane, regression, run, smoothing
 
-from scipy_nesterov import lmoq, moq, slagp
+from scipy_nesterov import lagp, lmoq, moq, slagp
 from scipy_nesterov.stored import archive, snapshot
 
 STORED = Path(__file__).parent / "checkpoints"
@@ -86,6 +89,37 @@ def test_version_1_pickles_open_whole_and_finish(method):
 def test_a_version_1_hess_inv_is_the_matrix_that_it_was():
     old = pickle.loads((STORED / "v1-lmoq-wrapped.pickle").read_bytes())
     assert_allclose(old.hess_inv.todense(), np.loadtxt(STORED / "v1-lmoq-wrapped-hess_inv.txt"), rtol=1e-12)
+
+
+def under_a_constraint(**options):
+    return minimize(
+        quartic, X0, jac=slope, method=lmoq, constraints=LinearConstraint(np.ones(6), ub=3), options=options
+    )
+
+
+VERSION_2 = {
+    **{method.__name__: partial(solve, method, quartic, X0, slope) for method in (lmoq, moq, lagp, slagp)},
+    "lmoq-constraints": under_a_constraint,
+    "lmoq-cosine": partial(run, smoothing((12, 16))),
+    "lmoq-sine": partial(run, membrane((12, 16))),
+    "lmoq-kronecker": partial(run, regression(20, 10)),
+    "lmoq-measured": partial(solve, lmoq, quartic, X0, slope),
+}
+
+
+@pytest.mark.parametrize("name", VERSION_2)
+def test_version_2_files_and_pickles_open_whole_and_finish(name):
+    path, old = STORED / f"v2-{name}.npz", pickle.loads((STORED / f"v2-{name}.pickle").read_bytes())
+    with np.load(path) as file:
+        for key in file.keys() - {"scipy_nesterov_format", "revision", "extras"}:
+            for core in () if key.startswith("extra.") else (archive.load(path).core, old.state.core):
+                assert_array_equal(core[key], file[key], key)
+    if "hess_inv" in old:
+        assert_allclose(old.hess_inv @ np.cos(np.arange(old.x.size)), old.product, atol=1e-5 * abs(old.product).max())
+    fresh = VERSION_2[name]()
+    for stored in (path, old):
+        end = VERSION_2[name](resume=stored)
+        assert end.fun < 0.1 * old.fun if name == "slagp" else end.success and np.isclose(end.fun, fresh.fun, atol=1e-6)
 
 
 @each(LIMITED)

@@ -52,7 +52,7 @@ def test_the_progress_line_is_redrawn_in_a_terminal():
     screen = os.read(ours, 100_000).decode()
     os.close(ours)
     os.close(theirs)
-    assert len(re.findall(r"\rlmoq: \d+ it, f=\S+, \|g\|=\S+/1e-06, \d+ calls .*?it/s", screen)) >= 3
+    assert len(re.findall(r"\rlmoq: \d+ it, f=\S+, \|g\|=[^/ ]+, \d+ calls .*?it/s", screen)) >= 3
     assert screen.count("\n") == 1
 
 
@@ -86,3 +86,10 @@ def test_a_log_starts_no_thread_and_takes_no_lock():
         "lmoq(rosen, [-1.2, 1], disp=True); print(threading.active_count(), hasattr(tqdm.tqdm, '_lock'))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("1 False\n")
+
+
+@pytest.mark.parametrize(("options", "shown"), [({}, ""), ({"gtol": 1e-4}, "0.0001"), ({"variant": "paper"}, "1e-06")])
+def test_a_goal_for_the_gradient_is_shown_only_if_there_is_one(options, shown, capsys):
+    PROBLEM.solve(lmoq, disp=True, **options)
+    out, log = capsys.readouterr()
+    assert "".join(re.findall(r"\(goal (.*)\)", out)) == re.search(r"\|g\|=[^/,]+/?(\S*),", log)[1] == shown

@@ -15,6 +15,7 @@ with_and_without_gradient = pytest.mark.parametrize("has_jac", [True, False], id
 TRUTH = {
     "a look behind a plateau": ("rate_runs_onto_plateau, no jac", 0, {}),
     "a probe round the bend of a valley": ("mixture_from_equal_means", 0, {}),
+    "that probe, after a gain that a kink would excuse": ("mixture_from_equal_means", 3, {}),
     "a probe that gained more than Newton's step": ("maximum_on_the_bound", 0, {}),
     "gradients whose combination stops shortening": ("non-negative factors from zeros", 0, {}),
     "a difference of exactly 0": ("six printed digits, no jac", 2, {"gtol": 2e-6}),

@@ -70,9 +70,12 @@ class JacobianDifferences:
         if offsets.dtype.kind == "f":
             targets = self._box.admit(targets)  # x + (bound − x) may round past the bound
         rises = np.zeros(self._shape if pattern is None else pattern.nnz, offsets.dtype)
+        probe = x.astype(offsets.dtype)
         for colour in np.unique(self._colours[offsets != 0]).tolist():
-            moved = self._colours == colour
-            change = self._call(np.where(moved, targets, x)) - values
+            moved = colour if pattern is None else self._colours == colour
+            probe[moved] = targets[moved]
+            change = self._call(probe) - values
+            probe[moved] = x[moved]
             if pattern is None:
                 rises[:, colour] = change
             else:

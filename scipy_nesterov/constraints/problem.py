@@ -86,6 +86,8 @@ class Problem:
         self.objective.check_budgets(calls=0)
         given = x.astype(self.objective.dtype if x.dtype.kind == "f" else complex)
         returned = self.objective.as_user(constraint.fun, given, *constraint.args)
+        if isinstance(returned, float) and count == 1:  # the usual case, n times over for each Jacobian by differences
+            return np.array([returned])
         try:
             values = as_array(returned)
             self.noise.allow_for(values)

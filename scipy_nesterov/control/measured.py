@@ -41,6 +41,10 @@ class MeasuredStopping(PlainStopping):
         self.examined, self.examined_f = -1, math.nan
         self.status, self.message, self.final = CONVERGED, "", False
 
+    @property
+    def goal(self) -> float | None:
+        return self.given_gtol
+
     def start(self, point: Point) -> None:
         super().start(point)
         self.x0 = point.x

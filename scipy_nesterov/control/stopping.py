@@ -37,6 +37,11 @@ class PlainStopping:
         self.gnorm = self.fall = self.stride = self.most_x = self.least_f = math.nan
         self.restarted_at = math.inf
 
+    @property
+    def goal(self) -> float | None:
+        """The gradient that the run has to reach, if any."""
+        return self.gtol
+
     def start(self, point: Point) -> None:
         if not point.is_finite() or (point.f >= SENTINEL and not point.g.any()):
             raise stops.Halt(stops.not_finite(point.f))

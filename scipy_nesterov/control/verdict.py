@@ -63,7 +63,7 @@ def _search(survey: Survey, model: Model, least_gain: float, has_settled: bool) 
             return Finding(
                 prober.lowest(), None, stops.wrong_gradient(model.axes[worst] @ point.g, model.slopes[worst])
             )
-    if prober.gain <= enough:  # behind a plateau there may be a slope, and round a bend a valley may fall
+    if prober.gain <= max(enough, rise):  # behind a plateau there may be a slope, and round a bend a valley may fall
         behind = model.flat & ~model.held
         prober.probe(-BEHIND * model.axes[behind], CLEAR * rise, by_values=True, turns=False)
         if model.is_rough and not survey.directions:

@@ -17,12 +17,11 @@ from scipy_nesterov.many.calls import Caller
 from scipy_nesterov.many.lockstep import Lockstep, Problem
 from scipy_nesterov.many.progress import progress, summary
 from scipy_nesterov.many.table import BAD_START, LATE, Table
-from scipy_nesterov.methods.momentum import slagp
 from scipy_nesterov.methods.quasi_newton import PAIRS, bfgs, lmoq, moq, naq
 from scipy_nesterov.methods.shaped import layout_of
 from scipy_nesterov.observers.callback import wants_result
 from scipy_nesterov.problem.box import parse_bounds
-from scipy_nesterov.problem.options import check_count, check_flag, check_number, unknown_option_message
+from scipy_nesterov.problem.options import check_count, check_flag, check_method, check_number, unknown_option_message
 from scipy_nesterov.problem.returns import as_array
 from scipy_nesterov.stored.snapshot import NOTHING
 
@@ -175,8 +174,7 @@ def _parse_starts(given: ArrayLike) -> NDArray[Any]:
 
 
 def _options_of_a_run(method: Any, options: dict[str, Any]) -> dict[str, Any]:
-    if not callable(method) or getattr(method, "func", method) is slagp:
-        raise ValueError(f"`method` must be a method of scipy_nesterov other than `slagp`, not {method!r}.")
+    check_method(method)
     for name, remedy in REFUSED.items():
         if (given := options.pop(name, None)) and (name, given) != ("workers", 1):
             raise ValueError(f"`minimize_many` does not support `{name}`. {remedy}")

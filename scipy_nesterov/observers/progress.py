@@ -43,12 +43,12 @@ class Progress:
     def _show(self) -> None:
         run = self._run
         values = f"f={run.point.f:.6g}" + ("" if run.maxcv is None else f", maxcv={run.maxcv:.1e}")
-        figures = f"{values}, |g|={run.stopping.gnorm:.1e}/{run.stopping.gtol:g}, {run.objective.nfev} calls"
+        figures = f"{values}, |g|={run.stopping.gnorm:.1e}{_goal(run, '/{:g}')}, {run.objective.nfev} calls"
         self._meter.show(run.nit, None, prefix=run.method, postfix=figures, bar_format=LINE, initial=self._first_nit)
 
 
 def summary(run: Observed, result: OptimizeResult) -> str:
-    gnorm, gtol, violation = run.stopping.gnorm, run.stopping.gtol, ""
+    gnorm, violation = run.stopping.gnorm, ""
     if run.maxcv is None:
         gnorm = run.stopping.gradient_norm(Point(result.x, result.fun, np.nan_to_num(result.jac)))
     else:
@@ -56,10 +56,14 @@ def summary(run: Observed, result: OptimizeResult) -> str:
     return (
         f"{run.method} {'succeeded' if result.success else 'did not converge'}. {result.message}\n"
         f"  f           {result.fun:.10g}\n{violation}"
-        f"  gradient    {gnorm:.1e} (goal {gtol:g})\n"
+        f"  gradient    {gnorm:.1e}{_goal(run, ' (goal {:g})')}\n"
         f"  iterations  {result.nit}\n"
         f"  calls       {result.nfev} of f, {result.ngev} of the gradient" + _structure(result.state.core)
     )
+
+
+def _goal(run: Observed, form: str) -> str:
+    return "" if run.stopping.goal is None else form.format(run.stopping.goal)
 
 
 def _structure(core: Fields) -> str:

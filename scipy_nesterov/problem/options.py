@@ -4,6 +4,7 @@ Each class documents its own fields in numpydoc form, and a method's docstring i
 """
 
 import difflib
+import inspect
 import math
 import numbers
 import operator
@@ -222,6 +223,12 @@ def check_count(name: str, value: Any) -> None:
 def check_choice(name: str, value: object, choices: tuple[str | None, ...]) -> None:
     if value not in choices:
         raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_method(method: Any) -> None:
+    """For the ways in, whose objectives take no batch."""
+    if not callable(method) or "n_samples" in inspect.signature(method).parameters:
+        raise TypeError(f"`method` must be a method of scipy_nesterov other than `slagp`, not {method!r}.")
 
 
 def parse_steps(name: str, steps: ArrayLike | None, size: int) -> NDArray[np.float64] | None:

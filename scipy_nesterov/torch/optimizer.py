@@ -1,6 +1,5 @@
 """The interface of `torch.optim.LBFGS`: its arguments, parameter groups and `state_dict`."""
 
-import inspect
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -11,7 +10,7 @@ from scipy.optimize import OptimizeResult
 from torch import Tensor
 
 from scipy_nesterov.methods.quasi_newton import lmoq
-from scipy_nesterov.problem.options import check_choice, check_count, check_number
+from scipy_nesterov.problem.options import check_choice, check_count, check_method, check_number
 from scipy_nesterov.torch.loss import Loss
 from scipy_nesterov.torch.step import Step, solver_state
 from scipy_nesterov.torch.variables import Variables, limits, parse_sides
@@ -86,8 +85,7 @@ class LMoQ(torch.optim.Optimizer):
         bounds: Any = None,
         **options: Any,
     ) -> None:
-        if not callable(method) or "n_samples" in inspect.signature(method).parameters:
-            raise TypeError(f"`method` must be a method of scipy_nesterov other than `slagp`, not {method!r}.")
+        check_method(method)
         if refused := sorted(options.keys() & REFUSED):
             raise ValueError(f"LMoQ takes no `{refused[0]}`. {REFUSED[refused[0]]}")
         check_choice("line_search_fn", line_search_fn, (None, "strong_wolfe"))

@@ -128,13 +128,6 @@ def outcomes(method):
 
 
 def constrained(folder):
-    """CUTEst's constrained problems with n ≤ 100, as sif2jax has them, on default options and with exact derivatives.
-
-    A solver has 10 s for each. A success is infeasible if a violation exceeds 1e-6, and false if SLSQP with a tight
-    tolerance then finds a feasible point nearby that is lower by 1e-4 of max(|f|, 0.01). Otherwise the problem is
-    solved, though perhaps at a higher local minimum than another solver's. Only half 0 was used for tuning. Some of
-    the problems are unbounded or infeasible as ported, and nothing solves those.
-    """
     found = {"lmoq": outcomes(lmoq)} | {rival: outcomes(rival) for rival in RIVALS}
     words, rows = ["Solved", "False success", "Infeasible success", "Failure"], []
     lowest = {name: min(each[name][1] for each in found.values()) for name in problems()}
@@ -196,12 +189,6 @@ def peak_megabytes(problem):
 
 
 def large_constrained(folder):
-    """Five convex problems of 5,000 variables, with first derivatives, in CPU time.
-
-    The gap is between f and a lower bound from duality, as a share of |f| or of its change from the start, whichever
-    is less. lmoq runs on default options, to its own verdict. A rival has a minute, with its own tolerances off, to
-    reach any iterate that is feasible to 1e-6 and has a gap of 1e-4. The second table has ten times the variables.
-    """
     races, growth = [], []
     for name, build in LARGE.items():
         problem, larger = build(SIZE), build(10 * SIZE)

@@ -190,11 +190,6 @@ def jax_rows():
 
 
 def frameworks(folder):
-    """One script trains each network with `torch.optim.LBFGS` (strong Wolfe, and its default history of 100) and then
-    with `LMoQ`, in 50 steps of 20 iterations on one thread. The goal is the rival's lowest loss, and both are counted
-    up to the call that reaches it. In JAX the goal is 0.01% above the lowest loss of `optax.lbfgs` in 500 iterations,
-    and the times include compiling. All other options are the defaults, and everything runs on the CPU.
-    """
     torch.set_num_threads(1)
     columns = ["Precision", "Loss", "Calls, ours / theirs", "Seconds, ours / theirs"]
     networks = table(["Network, against `torch.optim.LBFGS`", *columns], torch_rows())

@@ -1,9 +1,4 @@
-"""`minimize_many` beside a loop of L-BFGS-B, each on its default options.
-
-The loop calls the same PyTorch function with one row, and for the curve fits a plain function of one vector. Times
-are on one thread; short ones are the best of two. One answer is lower than another if its f is lower by more
-than a millionth of the fall from the start. From one start, two solvers may reach different local minima.
-"""
+"""`minimize_many` beside a loop of L-BFGS-B, each on its default options."""
 
 import time
 from collections.abc import Callable

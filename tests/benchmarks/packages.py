@@ -159,13 +159,4 @@ def scikit_learn_table():
 
 
 def packages(folder):
-    """Each pair of figures is with the switch, then without it. Times are processor time for the whole of `fit`.
-
-    statsmodels runs on its own defaults, with `MixedLM` asked for "lbfgs". The series are its bundled data sets, and
-    the mixed models are simulated. A fit that raises has not converged, and is left out of the comparison of
-    log-likelihoods, in which differences under 0.001 count as none.
-
-    scikit-learn keeps its own tolerances, with `max_iter` raised where either solver needs more. A time is the least
-    of up to five.
-    """
     return f"{statsmodels_table()}\n{scikit_learn_table()}"

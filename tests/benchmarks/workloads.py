@@ -98,12 +98,6 @@ def compare(problem):
 
 
 def workloads(folder):
-    """Each cell is `lmoq` / L-BFGS-B, and each ratio L-BFGS-B's cost over ours. `lmoq` gets only the flat vector.
-
-    First come whole runs on default options: calls, wall time (the best of up to three), and where `lmoq` ends, in
-    units of the fall in f or of max(1, |f|), whichever is less. Then, with the stopping tests off and 1,500 calls
-    each, come the calls to the higher of the two final values. No workload is left out of a ratio.
-    """
     summary, tables = [], []
     for group, makers in GROUPS.items():
         rows, ratios, higher = zip(*(compare(make()) for make in makers), strict=True)
@@ -117,11 +111,6 @@ def workloads(folder):
 
 
 def no_harm(folder):
-    """What the search for structure costs where there is none to find, or where shuffling has hidden it.
-
-    Each cell is the default / `preconditioner="diagonal"`, over a whole run. The solver's time is that outside the
-    objective, in the best of up to nine runs.
-    """
     hidden = (tuned.deblurring, tuned.obstacle, tuned.tomography, tuned.multinomial, tuned.spin_couplings)
     plain = (*tuned.UNSTRUCTURED, workloads_models.ranking, workloads_models.portfolio)
     rows, ratios = [], []
@@ -139,11 +128,6 @@ def no_harm(folder):
 
 
 def scaling(folder):
-    """A minimal surface on ever finer grids, from a flat vector and on default options.
-
-    The solver's time is that outside the objective. Peak memory comes from a run of its own, and includes the
-    objective's temporaries. L-BFGS-B is run only on the grids where it takes seconds.
-    """
     rows = []
     for side in (100, 200, 300, 500, 1000):
         problem, size = tuned.minimal_surface(side), side**2
