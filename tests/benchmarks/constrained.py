@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import platform
 import signal
 import subprocess
 import sys
@@ -162,17 +161,12 @@ def lower_bound(problem, result):
 
 
 def rival_seconds(name, rival, line):
-    """In a process of its own, since one iteration may take minutes. A run that finds nothing is not repeated."""
-    spent = CACHE / f"spent-{name}-{rival}-{SIZE}-{LARGE_SECONDS}-{scipy.__version__}-{platform.node()}"
-    if not spent.exists():
-        script = [sys.executable, constrained_problems.__file__, name, str(SIZE), rival, repr(line), str(LARGE_SECONDS)]
-        child = subprocess.run(script, stdout=subprocess.PIPE, text=True, env=os.environ | ONE_THREAD, check=False)
-        if child.returncode not in (0, -signal.SIGPROF):
-            child.check_returncode()
-        if child.stdout:
-            return float(child.stdout)
-        spent.touch()
-    return np.inf
+    """In a process of its own, since one iteration may take minutes."""
+    script = [sys.executable, constrained_problems.__file__, name, str(SIZE), rival, repr(line), str(LARGE_SECONDS)]
+    child = subprocess.run(script, stdout=subprocess.PIPE, text=True, env=os.environ | ONE_THREAD, check=False)
+    if child.returncode not in (0, -signal.SIGPROF):
+        child.check_returncode()
+    return float(child.stdout or np.inf)
 
 
 def timed(problem):

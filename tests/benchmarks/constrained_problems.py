@@ -1,5 +1,6 @@
 """Five large convex problems with constraints, at any size."""
 
+import contextlib
 import signal
 import sys
 import time
@@ -149,7 +150,8 @@ def time_rival(name, size, rival, line, seconds):
     unstopped = {"ftol": 0} if rival == "SLSQP" else {"gtol": 0, "xtol": 0}
     began = time.process_time()
     signal.setitimer(signal.ITIMER_PROF, float(seconds))
-    problem.solve(rival, callback=check, maxiter=10**6, **unstopped)
+    with contextlib.suppress(ValueError):  # how trust-constr ends on a value that is not finite
+        problem.solve(rival, callback=check, maxiter=10**6, **unstopped)
 
 
 if __name__ == "__main__":
