@@ -5,11 +5,12 @@ import pytest
 from fits import judge, least_sum
 from fits_everyday import SECOND_HALF, TUNED
 from fits_provoking import FAMILIES
+from fits_unseen import UNSEEN
 from problems import exponential, jitter, quadratic, quiet, solve
 
 from scipy_nesterov import lmoq, moq
 
-EVERY = FAMILIES | TUNED | SECOND_HALF
+EVERY = FAMILIES | TUNED | SECOND_HALF | UNSEEN
 with_and_without_gradient = pytest.mark.parametrize("has_jac", [True, False], ids=["gradient", "differences"])
 
 TRUTH = {
@@ -18,6 +19,8 @@ TRUTH = {
     "that probe, after a gain that a kink would excuse": ("mixture_from_equal_means", 3, {}),
     "a probe that gained more than Newton's step": ("maximum_on_the_bound", 0, {}),
     "gradients whose combination stops shortening": ("non-negative factors from zeros", 0, {}),
+    "differences that were set for a far higher f": ("position_from_ranges, no jac", 5, {}),
+    "differences that make f look rough": ("unmixing 40 spectra, no jac", 14, {}),
     "a difference of exactly 0": ("six printed digits, no jac", 2, {"gtol": 2e-6}),
     "the floor of f, under a tolerance beyond it": ("200 features in mixed units", 6, {"gtol": 1e-10}),
 }
@@ -63,6 +66,18 @@ def test_decays_whose_rates_merge_are_not_left_there(seed, has_jac, x0):
     y = np.exp(-np.outer(t, truth[3:])) @ truth[:3] + 1e-6 * rng.standard_normal(24)
     case = least_sum(lambda p: np.exp(-np.outer(t, p[3:])) @ p[:3] - y, x0, truth)
     assert judge(lambda rng: case, has_jac, lmoq, seed)[0] == "Solved"
+
+
+@pytest.mark.parametrize(
+    ("family", "seed"),
+    [
+        pytest.param("unmixing 12 spectra", 31, id="Newton's second step may go back toward a bound"),
+        pytest.param("unmixing 40 spectra, no jac", 23, id="Newton's step is bent along the valley, and not clipped"),
+    ],
+)
+def test_a_valley_between_bounds_is_followed_to_its_end(family, seed):
+    _, result = judge(*EVERY[family], lmoq, seed)
+    assert result.success and EVERY[family][0](np.random.default_rng(seed)).gap(result.x) < 1e-6
 
 
 @pytest.mark.parametrize("size", [2, 3, 300])

@@ -149,7 +149,8 @@ class MeasuredStopping(PlainStopping):
             objective.noise.measured = objective.noise_at(point.x, point.f)
         directions, scale = 0, objective.scale(point.f, SHALLOW)
         affordable = nit + 2 * FEW if objective.differences else nit / 2  # by values, it costs n / 2 gradients
-        if size > FEW and (trend.is_rough or size > min(affordable, MOST)):
+        has_kinks = trend.is_rough and not objective.differences  # their bias makes any f look rough
+        if size > FEW and (has_kinks or size > min(affordable, MOST)):
             directions = min(6 + nit // 20, FEW) if scale else FEW
             better = objective.refine(point, RISE * scale / size)
             if better and stalled and self.examined < 0:

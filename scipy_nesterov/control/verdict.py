@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scipy_nesterov import stops
+from scipy_nesterov.problem.differences import SHORT
 from scipy_nesterov.problem.noise import NOISE_MARGIN
 from scipy_nesterov.problem.objective import Objective
 from scipy_nesterov.stops import Stop
@@ -49,16 +50,16 @@ def _search(survey: Survey, model: Model, least_gain: float, has_settled: bool) 
     """Search wherever the model suggests. Only if that gains next to nothing is there a verdict."""
     point, prober = survey.point, survey.prober
     rise, enough, axes = model.rise, _enough(survey, point.f, least_gain), survey.learn(model)
-    step, promised = model.newton(model.slopes)
+    step, promised = model.newton(point.x, model.slopes)
     doubtful = model.is_rough or not model.is_convex
     is_plain = not (doubtful or survey.inexact or survey.directions or model.flat.any())
     if is_plain and (polished := _polish(survey, model, least_gain)):
         return polished._replace(axes=axes)
 
-    jump = prober.search(step, min(enough / promised, 0.1))[1] if promised > enough else 0.0
+    jump = prober.search(model.within_box(point.x, step), min(enough / promised, 0.1))[1] if promised > enough else 0.0
     if survey.inexact:
         enough, errors = max(enough, COSTLY * survey.scale(point.f - prober.gain)), model.slopes - model.axes @ point.g
-        if model.newton(errors)[1] * (len(point.x) / len(errors) if survey.directions else 1) > enough:
+        if model.newton(point.x, errors)[1] * (len(point.x) / len(errors) if survey.directions else 1) > enough:
             worst = abs(errors).argmax()
             return Finding(
                 prober.lowest(), None, stops.wrong_gradient(model.axes[worst] @ point.g, model.slopes[worst])
@@ -97,15 +98,16 @@ def _enough(survey: Survey, f: float, least_gain: float) -> float:
 def _polish(survey: Survey, model: Model, least_gain: float) -> Finding | None:
     """Newton's steps, for as long as each leaves far less to gain. None if they came to nothing."""
     objective, start, point = survey.objective, survey.point, survey.point
-    step, promised = model.newton(model.slopes)
+    step, promised = model.newton(point.x, model.slopes)
     least, most = NEGLIGIBLE**2, np.inf
     while least * survey.scale(point.f) < promised < most:
         if not (end := objective.evaluate(objective.box.admit(point.x + step, point.x))).is_finite():
             break
         point, least, most = end, NEGLIGIBLE / 100, promised / 20
-        step, promised = model.newton(model.axes @ point.g)
+        step, promised = model.newton(point.x, model.axes @ point.g)
     gain, enough = start.f - point.f, _enough(survey, point.f, least_gain)
-    if promised <= enough and survey.prober.gain <= gain + 3 * enough:
+    bias = SHORT**2 * model.rise if objective.differences else 0.0  # their steps suited f where it was measured
+    if max(promised, bias) <= enough and survey.prober.gain <= gain + 3 * enough:
         return Finding(point, stop=stops.converged(noise=survey.limiting_noise))
     return Finding(point) if gain > max(enough, survey.prober.gain) else None
 

@@ -1,12 +1,14 @@
 """A quadratic model of f, fitted to probes along axes, as in MINUIT (James and Roos, 1975)."""
 
 import numpy as np
+from scipy.optimize import nnls
 
 from scipy_nesterov.problem.calibration import WINDOW, parabola
 from scipy_nesterov.survey.probes import Ends, Prober
-from scipy_nesterov.vectors import Mask, Matrix, Vector, scatter
+from scipy_nesterov.vectors import Mask, Matrix, Vector, length, scatter
 
 ROUGH = 0.1  # a model with this misfit has met noise, a kink or a wrong gradient
+MOST_BOUNDS = 50  # that one step is bent to fit
 
 
 class Model:
@@ -19,8 +21,7 @@ class Model:
     hessian: Matrix
 
     def __init__(self, prober: Prober, ends: Ends, held: Mask, rise: float, by_values: bool) -> None:
-        self.axes, self.held, self.rise = ends.axes, held, rise
-        self._room = prober.objective.box.room(prober.point.x, -self.axes)
+        self.axes, self.held, self.rise, self._box = ends.axes, held, rise, prober.objective.box
         checks, errors = self._fit_values(prober, ends.rises) if by_values else self._fit_gradients(prober, ends)
         errors[~np.isfinite(errors)] = 1.0
         self.misfit, self.worst = float(errors.max()), checks[errors.argmax()] @ self.axes
@@ -60,9 +61,9 @@ class Model:
     def probe_valley(self, prober: Prober) -> None:
         """Go some way along the longest axis, and back down the others. A straight probe climbs out of a bend."""
         longest = abs(self.axes / prober.reach).max(axis=1).argmax()
-        for length in {min(length, prober.longest(self.axes[longest, None]).item()) for length in (4.0, 16.0)}:
-            z = -(self.axes @ prober.visit(length * self.axes[longest]).g) / self.hessian.diagonal()
-            z[~np.isfinite(z) | self.flat | self.held], z[longest] = 0.0, length
+        for stride in {min(stride, prober.longest(self.axes[longest, None]).item()) for stride in (4.0, 16.0)}:
+            z = -(self.axes @ prober.visit(stride * self.axes[longest]).g) / self.hessian.diagonal()
+            z[~np.isfinite(z) | self.flat | self.held], z[longest] = 0.0, stride
             prober.rises(z[None] @ self.axes)
 
     def principal_axes(self) -> Matrix:
@@ -75,15 +76,36 @@ class Model:
         rest = np.append(np.flatnonzero(self.flat & ~self.held), np.flatnonzero(self.held))
         return np.vstack([turned, self.axes[rest]])
 
-    def newton(self, slopes: Vector) -> tuple[Vector, float]:
-        """The step to the minimum, and the fall that it promises. The free axes follow each one off its bound."""
+    def newton(self, x: Vector, slopes: Vector) -> tuple[Vector, float]:
+        """The step from x, and the fall that it promises. The free axes follow each one off its bound."""
         inverse, held = self._conjugate.T @ self._conjugate, self.held & ~self.flat
         z = -inverse @ slopes
         if held.any():
             releases = np.eye(len(z))[held] - self.hessian[held] @ inverse
             bends = np.maximum(np.sum(releases @ self.hessian * releases, 1), self.accuracy * self._sizes()[held])
-            z += np.maximum(-releases @ slopes / bends, -self._room[held]) @ releases
+            z += np.maximum(-releases @ slopes / bends, -self._box.room(x, -self.axes[held])) @ releases
         return z @ self.axes, -0.5 * float(slopes @ z)
+
+    def within_box(self, x: Vector, step: Vector) -> Vector:
+        """The step that the model likes best of those that the box allows. Clipping would climb out of a valley.
+
+        This is least distance programming (Lawson and Hanson, 1974), adding each bound as it is met.
+        """
+        box, conjugate = self._box, self._conjugate @ self.axes * self.rise**0.5
+        bent, met, columns = step, list[int](), []
+        while box.bounded and len(conjugate) and len(met) < MOST_BOUNDS:
+            gaps = np.where(bent > 0, box.upper, box.lower) - x
+            room = np.where(bent, gaps / bent, np.inf)
+            room[met] = np.inf
+            if not room[first := int(room.argmin())] < 1:
+                break
+            column = np.sign(bent[first]) * np.append(-conjugate[:, first], step[first] - gaps[first])
+            met.append(first)
+            columns.append(column / (length(column) or 1.0))
+            goal = np.append(np.zeros(len(conjugate)), 1.0)
+            residual = nnls(np.transpose(columns), goal, maxiter=100 * len(met))[0] @ columns - goal
+            bent = step - residual[:-1] / residual[-1] @ conjugate
+        return bent if np.isfinite(bent).all() else step
 
     def _sizes(self) -> Vector:
         sizes: Vector = np.maximum(abs(self.hessian).max(axis=0), abs(self.slopes))
@@ -101,8 +123,8 @@ class Model:
 
     def _fit_values(self, prober: Prober, ahead: Vector) -> tuple[Matrix, Vector]:
         """From a second probe along each axis, and the midpoint of each two. A scattered probe tests it."""
-        axes = self.axes
-        share = np.where((self._room >= 1) & (abs(ahead) >= self.rise / WINDOW), -1.0, 0.5)
+        axes, room = self.axes, self._box.room(prober.point.x, -self.axes)
+        share = np.where((room >= 1) & (abs(ahead) >= self.rise / WINDOW), -1.0, 0.5)
         other = prober.rises(share[:, None] * axes)
         walls = (share < 0) & (other > WINDOW**3 * abs(ahead))
         share[walls], other[walls] = 0.5, prober.rises(0.5 * axes[walls])
