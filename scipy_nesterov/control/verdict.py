@@ -103,7 +103,7 @@ def _polish(survey: Survey, model: Model, least_gain: float) -> Finding | None:
     while least * survey.scale(point.f) < promised < most:
         if not (end := objective.evaluate(objective.box.admit(point.x + step, point.x))).is_finite():
             break
-        point, least, most = end, NEGLIGIBLE / 100, promised / 20
+        point, least, most = end, NEGLIGIBLE / 1e4, promised / 20
         step, promised = model.newton(point.x, model.axes @ point.g)
     gain, enough = start.f - point.f, _enough(survey, point.f, least_gain)
     bias = SHORT**2 * model.rise if objective.differences else 0.0  # their steps suited f where it was measured

@@ -50,6 +50,7 @@ def measure(rises: Callable[[Vector], Vector], longest: float) -> float:
             if not np.isfinite(values).all():
                 break
             if (third := np.diff(values, 3)).any():
-                return length(third) / math.sqrt(20 * len(third))
+                is_smooth = not third.min() < 0 < third.max()  # what is left of a smooth function keeps its sign
+                return 0.0 if is_smooth else length(third) / math.sqrt(20 * len(third))
         spacing *= 30
     return 0.0
