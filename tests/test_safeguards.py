@@ -7,6 +7,7 @@ from fits_everyday import SECOND_HALF, TUNED
 from fits_provoking import FAMILIES
 from fits_unseen import UNSEEN
 from problems import exponential, jitter, quadratic, quiet, solve
+from scipy.special import log_softmax
 
 from scipy_nesterov import lmoq, moq
 
@@ -188,3 +189,15 @@ def test_probes_beside_a_bound_go_where_there_is_room():
 
     result = solve(lmoq, fun, [3.0, 1.0001], True, [(None, None), (0.998, None)])
     assert result.success and result.nfev < 10
+
+
+def test_a_tight_tolerance_does_not_carry_x_along_a_flat_direction():
+    rng = np.random.default_rng(0)
+    design, labels = rng.standard_normal((100, 5)) * np.geomspace(1, 0.05, 5), np.eye(3)[rng.integers(3, size=100)]
+
+    def loss(w):
+        logs = log_softmax(design @ w.reshape(5, 3), axis=1)
+        return -np.mean(labels * logs), design.T @ (np.exp(logs) - labels) / labels.size
+
+    result = solve(lmoq, loss, np.zeros(15), True, preconditioner="scalar", gtol=1e-12)
+    assert result.success and abs(result.x.reshape(5, 3).sum(1)).max() < 1e-10

@@ -88,7 +88,8 @@ def _search(survey: Survey, model: Model, least_gain: float, has_settled: bool) 
         return Finding(point, None, stops.FLAT)
     moved = np.flatnonzero((abs(model.axes[model.flat & ~model.held]) > 0.01 * prober.reach).any(axis=0)).tolist()
     notes = moved, survey.limiting_noise, kink and model.is_rough, survey.inexact
-    return Finding(point, axes, stops.converged(*notes))
+    # A singular Hessian has no inverse, and one made up would carry x along the flat directions.
+    return Finding(point, None if moved else axes, stops.converged(*notes))
 
 
 def _enough(survey: Survey, f: float, least_gain: float) -> float:
