@@ -66,7 +66,7 @@ def example(monkeypatch):
     return lambda name, run_name=None: runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name=run_name)
 
 
-@pytest.mark.parametrize("name", ["levy", "least_squares", "logistic", "convergence"])
+@pytest.mark.parametrize("name", ["levy", "least_squares", "logistic", "convergence", "deblur"])
 def test_experiments_in_quick_mode(name, example, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", [name, "--out", str(tmp_path)])
     example(name, "__main__")

@@ -336,7 +336,7 @@ def test_the_progress_bar_is_redrawn_in_a_terminal(monkeypatch):
 
 
 def test_no_problems():
-    assert minimize_many(values, np.empty((0, 3)), bounds=Bounds(np.empty((0, 3)), 1)).x.shape == (0, 3)
+    assert minimize_many(values, np.empty((0, 3)), bounds=np.empty((0, 3, 2))).x.shape == (0, 3)
 
 
 def test_an_unknown_option_warns_once():

@@ -50,7 +50,12 @@ def least_sum(residuals, x0, best, bounds=None):
         return r @ r
 
     tight = {"xtol": 1e-15, "ftol": 1e-15, "gtol": 1e-15}
-    least = 2 * least_squares(residuals, best, "cs", method="lm", x_scale="jac", **tight).cost
+    least = (
+        2
+        * least_squares(
+            residuals, best, lambda x: with_gradient(residuals)(x)[1].T, method="lm", x_scale="jac", **tight
+        ).cost
+    )
     return Case(with_gradient(value), np.array(x0, float), lambda x: value(x) / least - 1, bounds, value=value)
 
 
