@@ -14,6 +14,7 @@ LIMITED = [lmoq, lnaq, lbfgs]
 QUASI_NEWTON = [*LIMITED, moq, naq, bfgs]
 DETERMINISTIC = [*QUASI_NEWTON, mag, lag, lagp]
 ALL = [*DETERMINISTIC, slagp]
+with_and_without_gradient = pytest.mark.parametrize("has_jac", [True, False], ids=["gradient", "differences"])
 
 
 def each(methods):

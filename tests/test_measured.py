@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from problems import QUASI_NEWTON, each, jitter, quadratic, quiet, rosenbrock, solve
+from problems import QUASI_NEWTON, each, jitter, quadratic, quiet, rosenbrock, solve, with_and_without_gradient
 from scipy.optimize import basinhopping, minimize
 from sklearn.datasets import load_diabetes
 
 from scipy_nesterov import lmoq
-
-with_and_without_gradient = pytest.mark.parametrize("has_jac", [True, False], ids=["gradient", "differences"])
 
 
 @each(QUASI_NEWTON)

@@ -6,13 +6,12 @@ from fits import judge, least_sum
 from fits_everyday import SECOND_HALF, TUNED
 from fits_provoking import FAMILIES
 from fits_unseen import UNSEEN
-from problems import exponential, jitter, quadratic, quiet, solve
+from problems import exponential, jitter, quadratic, quiet, solve, with_and_without_gradient
 from scipy.special import log_softmax
 
 from scipy_nesterov import lmoq, moq
 
 EVERY = FAMILIES | TUNED | SECOND_HALF | UNSEEN
-with_and_without_gradient = pytest.mark.parametrize("has_jac", [True, False], ids=["gradient", "differences"])
 
 TRUTH = {
     "a look behind a plateau": ("rate_runs_onto_plateau, no jac", 0, {}),
@@ -33,7 +32,7 @@ COST = {
     "a halt among kinks that a short window shows": ("lasso of 25", 11, moq, {}, 260),
     "falls that do not shrink are not taken to wane": ("lasso of 60", 8, lmoq, {}, 620),
     "many kinks, along which f has settled": ("lasso of 60", 1, lmoq, {}, 540),
-    "better differences before a stall is judged": ("30 collinear features, no jac", 0, lmoq, {}, 4800),
+    "collinear features, by differences": ("30 collinear features, no jac", 0, lmoq, {}, 4800),
     "a gain that was noise is forgotten": ("noisy bowl from zeros", 4, lmoq, {}, 44),
     "differences follow the solver's axes": ("rising line on Unix seconds, no jac", 6, lmoq, {"gtol": 1e-10}, 250),
     "no second survey of a quadratic": ("offset 1e9, no jac", 1, lmoq, {}, 320),
@@ -119,6 +118,12 @@ def test_differences_of_differences_do_not_take_rounding_for_noise():
 def test_probes_are_compared_with_a_gradient_from_the_same_steps():
     result = quadratic(70, 10, offset=1e6).solve(lmoq, jac=False)
     assert result.success and "kink" not in result.message
+
+
+def test_a_stall_among_many_variables_gets_better_differences_before_it_is_judged():
+    weights = np.linspace(1, 2, 100)
+    result = solve(lmoq, lambda x: float(f"{1 + weights @ (x - weights) ** 2:.6g}"), np.zeros(100))
+    assert result.success and weights @ (result.x - weights) ** 2 < 1e-5
 
 
 def test_a_wall_just_behind_the_minimum_is_not_a_kink():

@@ -5,14 +5,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from problems import ALL, DETERMINISTIC, QUASI_NEWTON, each, exponential, jitter, quadratic, quiet, rosenbrock, solve
+from problems import (
+    ALL,
+    DETERMINISTIC,
+    QUASI_NEWTON,
+    each,
+    exponential,
+    jitter,
+    quadratic,
+    quiet,
+    rosenbrock,
+    solve,
+    with_and_without_gradient,
+)
 from scipy.optimize import brentq, rosen, rosen_der
 from scipy.special import ndtri
 
 from scipy_nesterov import lbfgs, lmoq, moq
 
 MAIN = [lmoq, lbfgs, moq]
-with_and_without_gradient = pytest.mark.parametrize("has_jac", [True, False], ids=["gradient", "differences"])
 problems = st.sampled_from([rosenbrock(), rosenbrock(2), exponential(), quadratic(6), quadratic(20, 1e4)])
 
 

@@ -16,7 +16,7 @@ from scipy_nesterov.vectors import Matrix, Point
 # Shares of the scale of f.
 NEGLIGIBLE = 1e-7  # a gain that is not worth going on for
 COSTLY = 1e-4  # a gain that neither an inexact gradient nor many kinks may hide
-WALL = 1e-2  # a jump that is more than noise
+CLIFF = 1e-2  # a jump that is more than noise
 
 BEHIND = 1e-3  # of a flat axis: the first look back along it
 
@@ -71,7 +71,7 @@ def _search(survey: Survey, model: Model, least_gain: float, has_settled: bool) 
             model.probe_valley(prober)
     if prober.gain > NOISE_MARGIN * survey.noise and (doubtful or model.flat.any() or prober.gain > enough):
         prober.search(4 * prober.offset)
-    if jump > max(CLEAR * rise, WALL * (survey.scale(point.f) or abs(point.f))) and prober.gain <= max(enough, rise):
+    if jump > max(CLEAR * rise, CLIFF * (survey.scale(point.f) or abs(point.f))) and prober.gain <= max(enough, rise):
         return Finding(point, None, stops.EDGE)
 
     noisy = rise <= CLEAR * survey.noise

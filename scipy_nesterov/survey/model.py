@@ -71,7 +71,7 @@ class Model:
 
         They are orthogonal too, so that a flat direction is not mixed into the others.
         """
-        conjugate = self._conjugate @ self.axes * self.rise**0.5
+        conjugate = self._conjugate_axes()
         turned = np.linalg.svd(conjugate, full_matrices=False)[0].T @ conjugate
         rest = np.append(np.flatnonzero(self.flat & ~self.held), np.flatnonzero(self.held))
         return np.vstack([turned, self.axes[rest]])
@@ -91,9 +91,12 @@ class Model:
 
         This is least distance programming (Lawson and Hanson, 1974), adding each bound as it is met.
         """
-        box, conjugate = self._box, self._conjugate @ self.axes * self.rise**0.5
+        if not (self._box.bounded and len(self._conjugate)):
+            return step
+        box, conjugate = self._box, self._conjugate_axes()
+        goal = np.append(np.zeros(len(conjugate)), 1.0)
         bent, met, columns = step, list[int](), []
-        while box.bounded and len(conjugate) and len(met) < MOST_BOUNDS:
+        while len(met) < MOST_BOUNDS:
             gaps = np.where(bent > 0, box.upper, box.lower) - x
             room = np.where(bent, gaps / bent, np.inf)
             room[met] = np.inf
@@ -102,10 +105,13 @@ class Model:
             column = np.sign(bent[first]) * np.append(-conjugate[:, first], step[first] - gaps[first])
             met.append(first)
             columns.append(column / (length(column) or 1.0))
-            goal = np.append(np.zeros(len(conjugate)), 1.0)
             residual = nnls(np.transpose(columns), goal, maxiter=100 * len(met))[0] @ columns - goal
             bent = step - residual[:-1] / residual[-1] @ conjugate
         return bent if np.isfinite(bent).all() else step
+
+    def _conjugate_axes(self) -> Matrix:
+        axes: Matrix = self._conjugate @ self.axes * self.rise**0.5
+        return axes
 
     def _sizes(self) -> Vector:
         sizes: Vector = np.maximum(abs(self.hessian).max(axis=0), abs(self.slopes))
